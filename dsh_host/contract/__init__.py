@@ -1,0 +1,1 @@
+"""The types that tools, plugins and applications exchange with the host."""

@@ -1,0 +1,107 @@
+"""What an event loop must provide, and the waits that are built on it once for both."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AbstractAsyncContextManager
+from types import TracebackType
+from typing import Any, ClassVar, Literal, Protocol, Self
+
+type LoopName = Literal["trio", "asyncio"]
+
+
+class CancelScope(Protocol):
+    @property
+    def cancelled_caught(self) -> bool: ...
+    def cancel(self) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None, /
+    ) -> bool: ...
+
+
+class Nursery(Protocol):
+    @property
+    def cancel_scope(self) -> CancelScope: ...
+    def start_soon(self, function: Callable[..., Coroutine[Any, Any, Any]], /, *args: Any) -> object: ...
+
+
+class Event(Protocol):
+    def set(self) -> None: ...
+    def is_set(self) -> bool: ...
+    async def wait(self) -> object: ...
+
+
+class Loop(ABC):
+    """One running event loop. Build it inside that loop."""
+
+    name: ClassVar[LoopName]
+    Cancelled: ClassVar[type[BaseException]]
+
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+
+    @abstractmethod
+    def nursery(self) -> AbstractAsyncContextManager[Nursery]: ...
+
+    @abstractmethod
+    def cancel_scope(self, *, shield: bool = False) -> CancelScope: ...
+
+    @abstractmethod
+    def event(self) -> Event: ...
+
+    @abstractmethod
+    def sleep(self, seconds: float) -> Awaitable[None]: ...
+
+    @abstractmethod
+    def to_thread[T](self, function: Callable[..., T], *args: Any) -> Awaitable[T]:
+        """Run `function` in a thread at once: no limiter can make it wait for another."""
+
+    @abstractmethod
+    def from_thread[T](self, function: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
+        """From another thread, run `function` on this loop and wait for it."""
+
+    @abstractmethod
+    def _post(self, callback: Callable[[], object]) -> None: ...
+
+    @abstractmethod
+    def mark(self) -> Any:
+        """Note the current task's state, for `is_cancelled` to compare with."""
+
+    @abstractmethod
+    def is_cancelled(self, mark: Any) -> bool:
+        """Whether the current task has been cancelled, even if something swallowed the exception."""
+
+    @abstractmethod
+    async def raise_cancelled(self) -> None:
+        """Raise the cancellation that `is_cancelled` reported."""
+
+    def in_loop_thread(self) -> bool:
+        return threading.get_ident() == self._thread
+
+    def call(self, callback: Callable[[], object]) -> None:
+        """Run `callback` on the loop: now if this is its thread, else soon."""
+        if threading.get_ident() == self._thread:
+            callback()
+        else:
+            self._post(callback)
+
+    def interrupts(self, error: BaseException, mark: Any) -> bool:
+        """Whether `error` is the caller being stopped, as opposed to a fault in the code that raised it."""
+        if isinstance(error, BaseExceptionGroup):
+            return any(self.interrupts(member, mark) for member in error.exceptions)
+        if isinstance(error, self.Cancelled):
+            return self.is_cancelled(mark)
+        return isinstance(error, (KeyboardInterrupt, GeneratorExit))
+
+    async def wait_out(self, event: Event) -> None:
+        """Wait for `event` whatever happens. An interruption meanwhile is raised afterwards."""
+        interruption = None
+        while not event.is_set():
+            try:
+                with self.cancel_scope(shield=True):
+                    await event.wait()
+            except (self.Cancelled, KeyboardInterrupt) as error:  # asyncio's Task.cancel() pierces a shield
+                interruption = error
+        if interruption is not None:
+            raise interruption

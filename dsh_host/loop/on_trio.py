@@ -1,0 +1,50 @@
+"""The loop's parts on trio."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, suppress
+from math import inf
+from typing import Any
+
+import trio
+
+from dsh_host.loop.base import CancelScope, Event, Loop, Nursery
+
+
+class TrioLoop(Loop):
+    name = "trio"
+    Cancelled = trio.Cancelled
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._token = trio.lowlevel.current_trio_token()
+
+    def nursery(self) -> AbstractAsyncContextManager[Nursery]:
+        return trio.open_nursery()
+
+    def cancel_scope(self, *, shield: bool = False) -> CancelScope:
+        return trio.CancelScope(shield=shield)
+
+    def event(self) -> Event:
+        return trio.Event()
+
+    def sleep(self, seconds: float) -> Awaitable[None]:
+        return trio.sleep(seconds)
+
+    def to_thread[T](self, function: Callable[..., T], *args: Any) -> Awaitable[T]:
+        return trio.to_thread.run_sync(function, *args, limiter=trio.CapacityLimiter(1))
+
+    def from_thread[T](self, function: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
+        return trio.from_thread.run(function, *args, trio_token=self._token)
+
+    def _post(self, callback: Callable[[], object]) -> None:
+        with suppress(trio.RunFinishedError):
+            self._token.run_sync_soon(callback)
+
+    def mark(self) -> None:
+        return None
+
+    def is_cancelled(self, mark: None) -> bool:
+        return trio.current_effective_deadline() == -inf
+
+    async def raise_cancelled(self) -> None:
+        await trio.lowlevel.checkpoint_if_cancelled()

@@ -1,0 +1,1 @@
+"""Plain data: frozen JSON, content blocks, cards and errors."""
