@@ -16,6 +16,8 @@ class Body:
     is_async: bool
     uses_context: bool = True
     """If not, the context is None, and nothing need be spent on a signal that the body cannot read."""
+    check: Callable[[Any], None] | None = None
+    """Raises `ToolArgsError` for what fits the schema but is of no use to `run`, such as a bad date."""
 
 
 @attrs.frozen(eq=False)

@@ -1,0 +1,1 @@
+"""Shorter ways to write a `ToolDefinition`: `@tool` and `define_tool`."""
