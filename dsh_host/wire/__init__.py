@@ -1,0 +1,1 @@
+"""The providers' formats: tool declarations out, calls in, results back."""

@@ -1,0 +1,74 @@
+"""Telling whose reply this is."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from dsh_host.values.errors import ReplyError
+from dsh_host.values.frozen import JsonObject
+from dsh_host.wire.plain import as_object, objects_in
+
+type FormatName = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
+
+_GEMINI_KEYS = frozenset({"candidates", "parts", "promptFeedback", "prompt_feedback", "functionCall"})
+_FORMAT_OF_TYPE: dict[str, FormatName] = {
+    "tool_use": "anthropic",
+    "server_tool_use": "anthropic",
+    "mcp_tool_use": "anthropic",
+    "thinking": "anthropic",
+    "redacted_thinking": "anthropic",
+    "function": "openai-chat",
+    "function_call": "openai-responses",
+    "custom_tool_call": "openai-responses",
+    "reasoning": "openai-responses",
+    "output_text": "openai-responses",
+}
+
+
+def survey(reply: object) -> tuple[Sequence[JsonObject], FormatName | None]:
+    """The reply as a list of objects, and their format, or None if they would suit several."""
+    if isinstance(reply, (list, tuple)):
+        objects = [_checked(member) for member in reply]
+        found = next(filter(None, map(_format_of, objects)), None)
+    else:
+        objects = [_checked(reply)]
+        found = _format_of(objects[0])
+    if found is None:
+        for members in objects:
+            if members.get("role") != "assistant" and (members is reply or "type" not in members):
+                raise ReplyError(f"expected a model's response or its message, not {describe(members)}")
+    return objects, found
+
+
+def describe(members: JsonObject) -> str:
+    """A few words on an object that was not what was expected."""
+    if "role" in members:
+        return f"a message with the role {members['role']!r:.40}"
+    return f"an object with the keys {list(members)!r:.200}"
+
+
+def _checked(reply: object) -> JsonObject:
+    members = as_object(reply)
+    if members is None:
+        hint = ": parse the JSON first" if isinstance(reply, (str, bytes)) else ""
+        raise ReplyError(f"a reply must be a dict or an SDK's object, not {type(reply).__name__}{hint}")
+    # An item with a type of its own, such as a server-side call, may have failed in a good reply.
+    if (error := members.get("error")) and members.get("type") in (None, "error"):
+        cause = (as_object(error) or {}).get("message", error)
+        raise ReplyError(f"the provider answered with an error: {cause!r:.500}")
+    return members
+
+
+def _format_of(members: JsonObject) -> FormatName | None:
+    if members.get("tool_calls") or "choices" in members or members.get("function_call"):
+        return "openai-chat"
+    if not _GEMINI_KEYS.isdisjoint(members) or members.get("role") == "model":
+        return "gemini"
+    if "stop_reason" in members:
+        return "anthropic"
+    kind = members.get("type")
+    if "status" in members if kind else isinstance(members.get("output"), (list, tuple)):
+        return "openai-responses"
+    for each in (members, *objects_in(members.get("content"))):
+        if found := _FORMAT_OF_TYPE.get(str(each.get("type"))):
+            return found
+    return None
