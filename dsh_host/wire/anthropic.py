@@ -12,6 +12,8 @@ from dsh_host.wire.plain import Record, objects_in, plain, plain_without
 from dsh_host.wire.strict_budgets import make_strict_for_anthropic
 
 _MEDIA = IMAGE_TYPES | {PDF}
+_DIRECT = {"type": "direct"}
+_SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 _NO_OUTPUT = "(no output)"  # blank text is refused
 
 
@@ -53,7 +55,8 @@ def _is_blank(block: JsonObject) -> bool:
 
 
 def _replayed_block(block: JsonObject) -> Record:
-    left_out = ["parsed_output"] if block.get("caller") else ["parsed_output", "caller"]  # the SDK's own
+    # The SDK adds "parsed_output", and its model_dump() a null "caller". Both are refused on input.
+    left_out = ["parsed_output"] if block.get("caller") else ["parsed_output", "caller"]
     if block.get("type") != "tool_use":
         return plain_without(block, left_out)
     replay = plain_without(block, [*left_out, "input"])
@@ -71,14 +74,11 @@ def _call(entry: Record) -> ToolCall:
 
 def _server_is_waiting(turn: ModelTurn) -> bool:
     """Whether a server-side tool is paused on these results, when the answer may hold nothing else."""
+    if any(entry.get("caller", _DIRECT) != _DIRECT for entry in turn.entries):
+        return True
     blocks = turn.messages[0]["content"]
     finished = [block.get("tool_use_id") for block in blocks]
-    return any(
-        block.get("id") not in finished
-        if block.get("type") in ("server_tool_use", "mcp_tool_use")
-        else block.get("caller") not in (None, {"type": "direct"}) and block.get("type") == "tool_use"
-        for block in blocks
-    )
+    return any(block.get("type") in _SERVER_CALLS and block.get("id") not in finished for block in blocks)
 
 
 def _result(entry: Record, result: ToolExecutionResult) -> Record:

@@ -11,8 +11,8 @@ from dsh_host.wire.blocks import PDF, Media, as_pieces, as_text, has_media
 from dsh_host.wire.calls import MISSING_NAME, arguments_as_object, give_unique_ids, unwrapped
 from dsh_host.wire.plain import Record, as_object, objects_in, plain
 
-_RESULT_MEDIA = frozenset({"image/jpeg", "image/png", "image/webp", PDF})
-_USER_MEDIA = _RESULT_MEDIA | {"audio/aac", "audio/flac", "audio/mpeg", "audio/ogg", "audio/wav"}
+_AUDIO_TYPES = {"audio/aac", "audio/flac", "audio/mpeg", "audio/ogg", "audio/wav"}
+_MEDIA = frozenset({"image/jpeg", "image/png", "image/webp", PDF, *_AUDIO_TYPES})
 _CALL_KEYS = ("functionCall", "function_call")
 
 
@@ -44,7 +44,7 @@ class Gemini(WireFormat):
         self, turn: ModelTurn, results: Sequence[ToolExecutionResult], contexts: Sequence[UserMessage]
     ) -> list[Record]:
         responses = [_response(entry, result) for entry, result in zip(turn.entries, results, strict=True)]
-        extra = [_part(piece) for context in contexts for piece in as_pieces(context.content, _USER_MEDIA)]
+        extra = [_part(piece) for context in contexts for piece in as_pieces(context.content, _MEDIA)]
         # The turn after the calls must have as many parts as there were calls, so contexts get their own.
         return [{"role": "user", "parts": parts} for parts in (responses, extra) if parts]
 
@@ -101,9 +101,9 @@ def _calls(entries: Sequence[Record]) -> list[ToolCall]:
 
 
 def _response(entry: Record, result: ToolExecutionResult) -> Record:
-    response = {key: entry[key] for key in ("id", "name") if key in entry}
-    if has_media(result.content, _RESULT_MEDIA):
-        pieces = as_pieces(result.content, _RESULT_MEDIA)
+    response: Record = {key: entry[key] for key in ("id", "name") if key in entry}
+    if has_media(result.content, _MEDIA):
+        pieces = as_pieces(result.content, _MEDIA)
         text = "\n".join(piece for piece in pieces if isinstance(piece, str))
         response["parts"] = [_part(piece) for piece in pieces if isinstance(piece, Media)]
     else:

@@ -55,7 +55,7 @@ def plain(value: object, room: int = _MAX_DEPTH) -> JsonValue:
     return {well_formed(str(key)): plain(member, room - 1) for key, member in members.items()}
 
 
-def plain_without(members: JsonObject, left_out: Container[str]) -> Record:
+def plain_without(members: JsonObject, left_out: Container[str | None]) -> Record:
     """A `plain` copy of some of an object's members."""
     return {
         key: member if member is None or (type(member) is str and member.isascii()) else plain(member)

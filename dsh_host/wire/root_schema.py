@@ -12,10 +12,11 @@ _ONLY_NOTED = frozenset({"const", "enum", "not"})
 
 
 def with_object_root(schema: JsonObject) -> JsonObject:
-    """A schema that allows every object that `schema` does. It may share members with `schema`."""
+    """`schema` as one object, looser where it must be. The two may share members."""
     if _FOLDED.isdisjoint(schema) and _ONLY_NOTED.isdisjoint(schema):
         return schema if schema.get("type") == "object" else {**schema, "type": "object"}
     folded = _Folder(schema).fold(schema)
+    folded.pop("unevaluatedProperties", None)  # it counted on what the folded parts evaluated
     root = {key: value for key, value in folded.items() if key not in _ONLY_NOTED} | {"type": "object"}
     note_keywords(root, {key: value for key, value in folded.items() if key in _ONLY_NOTED})
     return root

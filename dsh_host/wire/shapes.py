@@ -29,13 +29,14 @@ def survey(reply: object) -> tuple[Sequence[JsonObject], FormatName | None]:
     if isinstance(reply, (list, tuple)):
         objects = [_checked(member) for member in reply]
         found = next(filter(None, map(_format_of, objects)), None)
+        messages = [each for each in objects if "type" not in each]  # the others are Responses items
     else:
-        objects = [_checked(reply)]
+        messages = objects = [_checked(reply)]
         found = _format_of(objects[0])
     if found is None:
-        for members in objects:
-            if members.get("role") != "assistant" and (members is reply or "type" not in members):
-                raise ReplyError(f"expected a model's response or its message, not {describe(members)}")
+        for message in messages:
+            if message.get("role") != "assistant":
+                raise ReplyError(f"expected a model's response or its message, not {describe(message)}")
     return objects, found
 
 
@@ -66,7 +67,8 @@ def _format_of(members: JsonObject) -> FormatName | None:
     if "stop_reason" in members:
         return "anthropic"
     kind = members.get("type")
-    if "status" in members if kind else isinstance(members.get("output"), (list, tuple)):
+    is_response = not kind and isinstance(members.get("output"), (list, tuple))
+    if is_response or (kind and "status" in members):
         return "openai-responses"
     for each in (members, *objects_in(members.get("content"))):
         if found := _FORMAT_OF_TYPE.get(str(each.get("type"))):

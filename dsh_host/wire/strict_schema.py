@@ -30,6 +30,8 @@ class StrictDialect:
         if "array" in types_of(schema):
             members = [*schema.get("prefixItems", ()), *filter(None, [schema.get("items")])]
             schema["items"] = self.narrow(dict(any_of(members)) if members else {}, f"{path}[]")
+        else:
+            schema.pop("items", None)
         if "anyOf" in schema:
             schema["anyOf"] = [self.narrow(dict(each), path) for each in schema["anyOf"]]
         if "$defs" in schema:
