@@ -1,6 +1,7 @@
 """A typed function as a `Body`. Each step is left out where the signature has no need of it."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from dsh_host.authoring.signature import Signature
@@ -55,7 +56,14 @@ def _dumping(name: str, run: _Run, output: Shape, is_async: bool) -> _Run:
         except ShapeError as error:
             raise ToolOutputError(name, error.violations("value")) from error
 
+    async def dump_awaited(pending: Awaitable[Any]) -> Any:
+        return dump(await pending)
+
     async def run_async(arguments: Any, context: Any) -> Any:
         return dump(await run(arguments, context))
 
-    return run_async if is_async else lambda arguments, context: dump(run(arguments, context))
+    def run_plain(arguments: Any, context: Any) -> Any:
+        value = run(arguments, context)  # a plain decorator may pass on its function's coroutine
+        return dump_awaited(value) if inspect.isawaitable(value) else dump(value)
+
+    return run_async if is_async else run_plain

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 import attrs
 
-from dsh_host.contract.callbacks import is_async_callable
+from dsh_host.authoring.source import Source
 from dsh_host.contract.executions import DEP, Dep, ToolExecution, ToolRunContext
 from dsh_host.schema.hints import HintError, Shape
 from dsh_host.schema.hints.builder import alias_value, is_alias, new_scope
@@ -23,38 +23,6 @@ lazy from dsh_host.schema.hints.pydantic_types import is_field_info
 _WHOLE_HINT = "Dep[...] must be the whole hint of a parameter"
 _OPTIONAL_CONTEXT = [(ToolRunContext, type(None)), (type(None), ToolRunContext)]
 _PLAIN_DEFAULTS = (type(None), bool, int, float, str)
-
-
-@attrs.define
-class Source:
-    """The function that was written, inside any partials, bound methods and decorators."""
-
-    function: Any
-    is_async: bool = False
-    fixed: frozenset[str] = frozenset()
-    """The keywords that a partial has set. They are not the model's to change."""
-    docstring: str | None = None
-
-    @classmethod
-    def of(cls, outermost: Any) -> Source:
-        source = cls(outermost)
-        while True:
-            function = source.function
-            source.is_async = source.is_async or is_async_callable(function)
-            if function.__doc__ is not type(function).__doc__:
-                source.docstring = source.docstring or function.__doc__
-            if isinstance(function, partial):
-                source.function, source.fixed = function.func, source.fixed.union(function.keywords)
-            elif inspect.ismethod(function):
-                source.docstring = source.docstring or inspect.getdoc(function)  # perhaps a base's
-                source.function = function.__func__
-            elif hasattr(function, "__wrapped__"):
-                source.function = function.__wrapped__
-            elif inspect.isroutine(function) or isinstance(function, type):
-                return source
-            else:
-                source.function = type(function).__call__
-                source.docstring = source.docstring or source.function.__doc__ or function.__doc__
 
 
 @attrs.define

@@ -1,10 +1,12 @@
 """The one cattrs converter. It coerces, so give it only JSON that has passed its schema."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from enum import Enum
 from functools import cache
+from math import isfinite
 from pathlib import PurePath
-from typing import Annotated, Any, Never, get_args
+from typing import Annotated, Any, Never, cast, get_args
 lazy import dataclasses
 lazy from datetime import date, datetime, time
 lazy from decimal import Decimal, InvalidOperation
@@ -48,9 +50,27 @@ def structurer(
         hint: Any = Annotated[Any, hook]
         return attrs.field(default=None, alias=name, type=hint)
 
-    # cattrs would read the class's annotations again, and cannot resolve all that we can.
+    def construct(**keywords: Any) -> Any:
+        return kind(**keywords)
+
+    # Given the class itself, cattrs would resolve its hints and type variables again, and fail on some.
     fields = attrs.make_class("Fields", {name: field(name, load) for name, load in loaders.items()})
-    return make_dict_structure_fn_from_attrs(attrs.fields(fields), kind, converter())
+    return make_dict_structure_fn_from_attrs(attrs.fields(fields), cast("type", construct), converter())
+
+
+def dump_model(dump: Callable[..., Any]) -> Any:
+    """What one of pydantic's dump methods gives as JSON, but with the NaNs that it turns into null."""
+    return _with_nans(dump(mode="json", by_alias=True, warnings="error"), dump(by_alias=True, warnings=False))
+
+
+def _with_nans(dumped: Any, original: Any) -> Any:
+    if dumped is None:
+        return original if isinstance(original, float) and not isfinite(original) else None
+    if type(dumped) is dict and isinstance(original, dict) and len(dumped) == len(original):
+        return dict(zip(dumped, map(_with_nans, dumped.values(), original.values()), strict=True))
+    if type(dumped) is list and isinstance(original, (list, tuple)) and len(dumped) == len(original):
+        return list(map(_with_nans, dumped, original))
+    return dumped
 
 
 def in_order(members: Iterable[Any]) -> list[Any]:
@@ -76,7 +96,7 @@ def _add_containers(made: cattrs.Converter) -> None:
         return in_order(members) if isinstance(value, Set) else list(members)
 
     made.register_unstructure_hook_func(
-        lambda kind: issubclass(kind, (Mapping, Set, list, tuple)), collection
+        lambda kind: issubclass(kind, (Mapping, Set, list, tuple, deque)), collection
     )
     made.register_unstructure_hook_func(
         lambda kind: attrs.has(kind) or dataclasses.is_dataclass(kind), record
@@ -85,7 +105,7 @@ def _add_containers(made: cattrs.Converter) -> None:
         lambda kind: issubclass(kind, Enum), lambda member: dump(member.value)
     )
     made.register_unstructure_hook_func(
-        lambda kind: hasattr(kind, "model_dump"), lambda model: dump(model.model_dump(by_alias=True))
+        lambda kind: hasattr(kind, "model_dump"), lambda model: dump_model(model.model_dump)
     )
 
 

@@ -6,7 +6,7 @@ from itertools import repeat
 from typing import Any, Tuple, get_args  # noqa: UP035
 
 from dsh_host.schema.hints.errors import HintError, ShapeError
-from dsh_host.schema.hints.node import Convert, Node
+from dsh_host.schema.hints.node import Convert, Node, all_ready
 from dsh_host.schema.hints.scalars import ANY, PLAIN
 from dsh_host.schema.hints.scope import Scope
 lazy from dsh_host.values.converter import in_order
@@ -56,8 +56,8 @@ def _array(kind: type, item: Node) -> Node:
     owns: tuple[Any, ...] = (abc.Set if unique else kind, list, tuple)
 
     def load(members: Any) -> Any:
-        if item.load and not (item.ready and {item.ready}.issuperset(map(type, members))):
-            members = _converted(repeat(item.load), members)
+        if item.load and not (item.ready and all_ready(item.ready, members)):
+            members = (item.load_many and item.load_many(members)) or _converted(repeat(item.load), members)
         try:
             return make(members)
         except TypeError as error:

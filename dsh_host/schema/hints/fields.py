@@ -1,13 +1,14 @@
 """Objects with named members: the arguments of a function, a TypedDict, the fields of a class."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import attrs
 
 from dsh_host.schema.hints.errors import Fault, ShapeError
-from dsh_host.schema.hints.node import Convert, Node
+from dsh_host.schema.hints.node import Convert, Node, all_ready
 from dsh_host.values.frozen import NotJsonError, freeze
 
 ABSENT = sentinel("ABSENT")
@@ -61,7 +62,23 @@ def dict_node(fields: Sequence[Field], extra: Node | None = None) -> Node:
         load,
         dump if any(node.dump for node in nodes) else None,
         any(node.can_fail for node in nodes),
+        load_many=None if extra else _flat_records(fields),
     )
+
+
+def _flat_records(fields: Sequence[Field]) -> Callable[[list[Any]], list[Any] | None] | None:
+    """Records of scalars need only be copied, if each column has the right type already."""
+    columns = [field for field in fields if field.node.load]
+    if not all(field.node.ready for field in columns):
+        return None
+
+    def load_many(records: list[Any]) -> list[Any] | None:
+        for field in columns:
+            if not all_ready(field.node.ready, map(dict.get, records, repeat(field.key))):
+                return None
+        return list(map(dict.copy, records))
+
+    return load_many
 
 
 def _members(plan: Sequence[tuple[str, type | None, Convert | None]]) -> Convert:

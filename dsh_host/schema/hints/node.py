@@ -1,6 +1,6 @@
 """One type inside a hint: its schema, and how its values cross to and from JSON."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import attrs
@@ -36,7 +36,9 @@ class Node:
     can_fail: bool = False
     """Whether `load` may raise for a value that the schema accepts."""
     ready: type | None = None
-    """A value of exactly this type needs no `load`, which saves a call for each member of a container."""
+    """If set, None and values of exactly this type need no `load`: containers can save the call."""
+    load_many: Callable[[list[Any]], list[Any] | None] | None = None
+    """Loads a whole list with no Python step for each member, or gives None if this list needs one."""
     described: bool = False
     """Whether its description is about this use of the type, and so outranks a docstring's."""
 
@@ -47,7 +49,9 @@ class Node:
         return self.dump(value) if self.dump else value
 
     def with_keywords(self, keywords: JsonObject) -> Node:
-        schema = {**self.schema, **keywords}
-        return Node(
-            schema, self.kinds, self.owns, self.load, self.dump, self.can_fail, self.ready, self.described
-        )
+        conversions = self.load, self.dump, self.can_fail, self.ready, self.load_many
+        return Node({**self.schema, **keywords}, self.kinds, self.owns, *conversions, self.described)
+
+
+def all_ready(ready: type | None, values: Iterable[Any]) -> bool:
+    return {ready, type(None)}.issuperset(map(type, values))

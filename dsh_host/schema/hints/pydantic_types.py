@@ -1,6 +1,7 @@
 """Types that pydantic knows best. It is never imported here: whoever has such a type has imported it."""
 
 import sys
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -11,6 +12,7 @@ from dsh_host.schema.hints.scope import Scope
 from dsh_host.values.errors import describe_exception
 from dsh_host.values.frozen import JsonObject
 from dsh_host.values.text import dump_json
+lazy from dsh_host.values.converter import dump_model
 
 _KINDS = {name: NUMBERS if kind in NUMBERS else frozenset({kind}) for kind, name in JSON_TYPES.items()}
 
@@ -45,7 +47,7 @@ def pydantic_node(hint: Any, scope: Scope) -> Node:
         if not isinstance(value, owns):
             return value
         try:
-            return adapter.dump_python(value, mode="json", by_alias=True, warnings="error")
+            return dump_model(partial(adapter.dump_python, value))
         except Exception as error:
             raise _refusal(error) from error
 

@@ -14,6 +14,7 @@ lazy from dsh_host.schema.validation import Schema, compile_schema
 def union_node(branches: Sequence[Node], definitions: Definitions) -> Node:
     kinds = frozenset[type]().union(*(branch.kinds for branch in branches))
     union = _Union(branches, kinds, definitions)
+    not_null = [branch for branch in branches if branch.ready is not type(None)]
     return Node(
         {"anyOf": [option for branch in branches for option in _options(branch)]},
         kinds,
@@ -21,6 +22,7 @@ def union_node(branches: Sequence[Node], definitions: Definitions) -> Node:
         union.load if any(branch.load for branch in branches) else None,
         union.dump if any(branch.dump for branch in branches) else None,
         any(branch.can_fail for branch in branches),
+        not_null[0].ready if len(not_null) == 1 else None,
     )
 
 
