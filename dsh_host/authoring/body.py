@@ -21,7 +21,7 @@ def body_for(name: str, function: Callable[..., Any], signature: Signature) -> B
         try:
             signature.arguments.loaded(arguments)
         except ShapeError as error:
-            raise ToolArgsError(error.violations()) from error
+            raise ToolArgsError(error.violations) from error
 
     uses_context = bool(signature.supplied)
     return Body(run, signature.is_async, uses_context, check if signature.arguments.can_fail else None)
@@ -37,7 +37,7 @@ def _caller(function: Callable[..., Any], signature: Signature) -> _Run:
         try:
             keywords = load(arguments)
         except ShapeError as error:
-            raise ToolArgsError(error.violations()) from error
+            raise ToolArgsError(error.violations) from error
         if arguments_only:
             return function(**keywords)
         for name, supply in supplied.items():
@@ -54,7 +54,7 @@ def _dumping(name: str, run: _Run, output: Shape, is_async: bool) -> _Run:
         try:
             return output.dump(value)
         except ShapeError as error:
-            raise ToolOutputError(name, error.violations("value")) from error
+            raise ToolOutputError(name, error.at("value").violations) from error
 
     async def dump_awaited(pending: Awaitable[Any]) -> Any:
         return dump(await pending)

@@ -67,9 +67,11 @@ def _with_nans(dumped: Any, original: Any) -> Any:
     if dumped is None:
         return original if isinstance(original, float) and not isfinite(original) else None
     if type(dumped) is dict and isinstance(original, dict) and len(dumped) == len(original):
-        return dict(zip(dumped, map(_with_nans, dumped.values(), original.values()), strict=True))
+        return dict(
+            zip(dumped, map(_with_nans, dumped.values(), original.values(), strict=True), strict=True)
+        )
     if type(dumped) is list and isinstance(original, (list, tuple)) and len(dumped) == len(original):
-        return list(map(_with_nans, dumped, original))
+        return list(map(_with_nans, dumped, original, strict=True))
     return dumped
 
 

@@ -43,6 +43,8 @@ def _build(hint: Any, scope: Scope) -> Node:
         return choice_node(arguments)
     if any(origin is qualifier for qualifier in _QUALIFIERS) and arguments:
         return scope.node(arguments[0])
+    if is_alias(origin) and origin.__module__.startswith("pydantic."):
+        return pydantic_types.pydantic_node(hint, scope)
     if is_alias(origin):
         return _named(origin, arguments, scope, lambda inner: inner.node(alias_value(origin)))
     if isinstance(origin, type):

@@ -27,6 +27,8 @@ _ARRAY, _OBJECT = frozenset({list}), frozenset({dict})
 def container_node(hint: Any, kind: type, scope: Scope) -> Node | None:
     """None if `kind` is no container."""
     arguments = get_args(hint)
+    if getattr(hint, "__unpacked__", False):
+        raise HintError(f"{hint!r} has no JSON form")
     if kind in _MAPPINGS:
         if len(arguments) not in (0, 2):
             raise HintError(f"{hint!r} needs a type for its keys and one for its values")

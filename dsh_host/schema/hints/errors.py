@@ -34,14 +34,15 @@ class ShapeError(ValueError):
         self.faults = [((step, *path), problem) for path, problem in self.faults]
         return self
 
-    def violations(self, root: str = "") -> list[str]:
-        """Each fault with its path from `root`, such as `"rows[0].day" is not a valid date: ...`."""
+    @property
+    def violations(self) -> list[str]:
+        """Each fault with its path, such as `"rows[0].day" is not a valid date: ...`."""
         lines = []
         for path, problem in self.faults:
             steps = "".join(f"[{step}]" if type(step) is int else f".{step}" for step in path)
-            place = (root + steps).removeprefix(".")
+            place = steps.removeprefix(".")
             lines.append(f'"{place}" {problem}' if place else f"the value {problem}")
         return lines
 
     def __str__(self) -> str:
-        return "; ".join(self.violations())
+        return "; ".join(self.violations)

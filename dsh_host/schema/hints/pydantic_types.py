@@ -29,12 +29,15 @@ def is_field_info(item: object) -> bool:
 
 
 def pydantic_node(hint: Any, scope: Scope) -> Node:
+    variables = getattr(hint, "__pydantic_generic_metadata__", {}).get("parameters", ())
+    if any(variable in scope.bound for variable in variables):
+        raise HintError(f"a type variable cannot be passed on to the model {hint.__name__}")
     try:
         adapter = sys.modules["pydantic"].TypeAdapter(hint)
         schema = _schema(adapter, scope)
     except Exception as error:
         raise HintError(f"pydantic has no schema for {hint!r} ({describe_exception(error)})") from error
-    owns = hint if isinstance(hint, type) else object
+    owns = hint if hasattr(hint, "__pydantic_validator__") and isinstance(hint, type) else object
 
     def load(value: Any) -> Any:
         try:
