@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 import attrs
 
-from dsh_host.contract.results import ToolErrorInfo
+from dsh_host.contract.results import ToolErrorInfo, ToolFailure
 from dsh_host.values.content import ContentBlock, UserMessage
 from dsh_host.values.frozen import NO_ITEMS, JsonValue
 
@@ -101,3 +101,12 @@ class Verdict:
     plugin: str | None
     outcome: str
     rule: str | None = None
+
+
+@attrs.frozen
+class PolicyPreview:
+    """What policy would do with a call. `error` says why it would not run."""
+
+    outcome: Literal["allow", "ask", "refuse"]
+    verdicts: Sequence[Verdict]
+    error: ToolFailure | None = None

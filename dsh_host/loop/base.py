@@ -7,6 +7,8 @@ from contextlib import AbstractAsyncContextManager
 from types import TracebackType
 from typing import Any, ClassVar, Literal, Protocol, Self
 
+from dsh_host.values.errors import innermost
+
 type LoopName = Literal["trio", "asyncio"]
 
 
@@ -76,6 +78,13 @@ class Loop(ABC):
     async def raise_cancelled(self) -> None:
         """Raise the cancellation that `is_cancelled` reported."""
 
+    @abstractmethod
+    async def shielded[T](self, function: Callable[[], Awaitable[T]], on_cancel: Callable[[], object]) -> T:
+        """Await `function()` to its end. A cancellation calls `on_cancel`, and is raised afterwards."""
+
+    def tasks(self) -> Tasks:
+        return Tasks(self)
+
     def in_loop_thread(self) -> bool:
         return threading.get_ident() == self._thread
 
@@ -105,3 +114,26 @@ class Loop(ABC):
                 interruption = error
         if interruption is not None:
             raise interruption
+
+
+class Tasks:
+    """A nursery that an exception from its block leaves as itself, cancelling no child on the way."""
+
+    __slots__ = ("_loop", "_manager")
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._manager = loop.nursery()
+
+    def __aenter__(self) -> Awaitable[Nursery]:
+        return self._manager.__aenter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        try:
+            await self._manager.__aexit__(None, None, None)
+        except (BaseExceptionGroup, self._loop.Cancelled) as group:
+            cause = innermost(group)
+        else:
+            return
+        if error is None or not isinstance(cause, self._loop.Cancelled):
+            raise cause

@@ -63,3 +63,20 @@ class AsyncioLoop(Loop):
     async def raise_cancelled(self) -> None:
         await self._backend.checkpoint_if_cancelled()
         raise asyncio.CancelledError
+
+    async def shielded[T](self, function: Callable[[], Awaitable[T]], on_cancel: Callable[[], object]) -> T:
+        # Task.cancel() pierces any shield, so the work needs a task that nobody else holds.
+        async def work() -> T:
+            return await function()
+
+        finished = asyncio.Event()
+        task = self._native.create_task(work(), eager_start=True)
+        if not task.done():
+            task.add_done_callback(lambda _: finished.set())
+            try:
+                await finished.wait()
+            except asyncio.CancelledError:
+                on_cancel()
+                await self.wait_out(finished)
+                raise
+        return task.result()

@@ -48,3 +48,23 @@ class TrioLoop(Loop):
 
     async def raise_cancelled(self) -> None:
         await trio.lowlevel.checkpoint_if_cancelled()
+
+    async def shielded[T](self, function: Callable[[], Awaitable[T]], on_cancel: Callable[[], object]) -> T:
+        # The work stays in this task, and so starts in order; a child stands in the way of cancellation.
+        finished = trio.Event()
+
+        async def watch() -> None:
+            try:
+                await finished.wait()
+            except trio.Cancelled:
+                on_cancel()
+                raise
+
+        async with self.tasks() as nursery:
+            nursery.start_soon(watch)
+            try:
+                with trio.CancelScope(shield=True):
+                    answer = await function()
+            finally:
+                finished.set()
+        return answer

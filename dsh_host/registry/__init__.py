@@ -1,0 +1,1 @@
+"""Who can see which tools, and under what policy."""
