@@ -1,0 +1,1 @@
+"""From a batch of calls to their results: the pipeline's stages and the scheduler."""

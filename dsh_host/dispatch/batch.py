@@ -1,0 +1,274 @@
+"""One run of calls in order: what they share, and what has come of them. Executors see it as the pipeline."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from contextvars import Context, copy_context
+from typing import TYPE_CHECKING
+
+from dsh_host.contract.definitions import ToolDefinition
+from dsh_host.contract.events import LiveEvent
+from dsh_host.contract.executions import ToolExecution
+from dsh_host.contract.results import (
+    ToolBatchExecutionError,
+    ToolBatchResult,
+    ToolCall,
+    ToolCallResult,
+    ToolExecutionResult,
+)
+from dsh_host.dispatch import pipeline
+from dsh_host.dispatch.call import Call
+from dsh_host.dispatch.gate import Gate
+from dsh_host.dispatch.lookup import look_up
+from dsh_host.dispatch.scheduler import Scheduler, scheduling
+from dsh_host.loop.base import CancelScope, Event
+from dsh_host.loop.signal import Signal
+from dsh_host.registry.admission import ToolSet, executable_view
+from dsh_host.values.content import Image, UserMessage
+from dsh_host.values.errors import ClosedError
+from dsh_host.values.frozen import NO_ITEMS, FrozenDict, ReadOnlyList
+
+if TYPE_CHECKING:
+    from dsh_host.dispatch.dispatcher import Dispatcher
+
+
+def check_limit(limit: object) -> None:
+    if type(limit) is not int or limit < 1:
+        raise ValueError("maxParallelToolCalls must be a positive integer")
+
+
+class Batch:
+    """Use it as a context manager, which links its signals and lets `aclose` wait for it."""
+
+    tool_set: ToolSet | None = None
+    log: tuple[int, int] | None = None
+    watcher: Callable[[LiveEvent], None] | None = None
+    shown_name: Callable[[str], str] = str
+    """A tool's name as the model knows it."""
+    parent: Call | None = None
+    outer: Call | None = None
+    """The running call, of any agent, that this batch was started from."""
+    depth = 0
+    is_recorded = False
+    abortable = False
+    """Whether anything but the caller's cancellation can fire the signal."""
+    forwards_images = False
+    previewing = False
+    would_ask = False
+    context: Context | None = None
+    interrupted = False
+    failure: BaseException | None = None
+    closed = False
+    closed_event: Event | None = None
+    origin: Batch | None = None
+    """The batch whose executor opened this one."""
+    calls_by_id: dict[str, Call] | None = None
+    """Kept for a step, which must close any call that is left unanswered."""
+    _interruption: BaseException | None = None
+    _workers: CancelScope | None = None
+    _links: tuple[Callable[[], object], ...] = ()
+    _contexts: Sequence[UserMessage] = NO_ITEMS
+    _concluded = False
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
+        self.loop = loop = dispatcher.runtime.loop
+        self.settings = dispatcher.runtime.settings
+        self.scope = dispatcher.scope
+        self.agent = dispatcher.agent
+        self.session = dispatcher.session
+        self.mark = loop.mark()
+        self.signal = Signal()
+        self.running: dict[Call, None] = {}
+        self._results: list[ToolCallResult] = []
+
+    def follow(self, signal: Signal) -> None:
+        self.abortable = True
+        self._links += (self.signal.follow(signal),)
+
+    def nest_in(self, parent: Call, signal: Signal) -> None:
+        self.parent = self.outer = parent
+        self.depth = parent.batch.depth + 1
+        self.tool_set, self.watcher = parent.batch.tool_set, parent.batch.watcher
+        self.is_recorded = self.session is not None or self.watcher is not None
+        parent.nested_stop = parent.nested_stop or Signal()
+        self.follow(signal)
+        self.follow(parent.nested_stop)
+
+    def __enter__(self) -> Batch:
+        self.dispatcher.batches[self] = None
+        if self.parent is not None:
+            self.parent.work_in_flight += 1
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        self.closed = True
+        del self.dispatcher.batches[self]
+        for unlink in self._links:
+            unlink()
+        if self.parent is not None:
+            self.parent.end_work()
+        if self.closed_event is not None:
+            self.closed_event.set()
+
+    # What an executor can do.
+
+    def definitions(self) -> Sequence[ToolDefinition]:
+        return executable_view(self.scope, self.tool_set).definitions
+
+    async def run(self, calls: Sequence[ToolCall], limit: int) -> ToolBatchResult:
+        async with self.open_scheduler(limit) as scheduler:
+            for call in calls:
+                scheduler.submit(call)
+        return scheduler.batch
+
+    @asynccontextmanager
+    async def open_scheduler(
+        self, limit: int, parent: ToolExecution | None = None
+    ) -> AsyncIterator[Scheduler]:
+        check_limit(limit)
+        if self.closed:
+            raise ClosedError("open_scheduler() was used after its batch had ended")
+        lane = Batch(self.dispatcher)
+        if parent is None:
+            lane.origin, lane.outer, lane.depth = self, self.outer, self.depth
+            lane.tool_set, lane.log, lane.watcher = self.tool_set, self.log, self.watcher
+            lane.is_recorded, lane.shown_name = self.is_recorded, self.shown_name
+            lane.calls_by_id = self.calls_by_id
+            lane.follow(self.signal)
+        else:
+            call = parent._call
+            if not (isinstance(call, Call) and call.dispatching):
+                raise ClosedError("the parent of a scheduler must be a call whose body is running")
+            lane.nest_in(call, parent.signal)
+            lane.forwards_images = True
+        with lane:
+            async with scheduling(lane, limit) as scheduler:
+                yield scheduler
+
+    # The native executor.
+
+    async def run_natively(self, calls: Sequence[ToolCall], limit: int) -> ToolBatchResult:
+        gate = self.dispatcher.gate if self.parent is None else self.shared_gate()
+        if len(calls) != 1 or (gate is not None and (gate.open or gate.waiting)):
+            async with scheduling(self, limit) as scheduler:
+                scheduler.enqueue([self.new_call(request) for request in calls])
+            return self.result()
+        # With nothing to overlap or wait for, the caller's own task can take the call through.
+        call = self.new_call(calls[0])
+        look_up(call)
+        if gate is not None:
+            gate.enter(call.parallel)
+        try:
+            try:
+                if await pipeline.prepare(call):
+                    await pipeline.dispatch(call)
+            finally:
+                if gate is not None:
+                    gate.free_slot()
+            await pipeline.complete(call)
+            if call.logged_at is not None and call.awaits_log_listeners():
+                await pipeline.log_nested(call)
+        except Exception as error:
+            self.fail(error)
+        finally:
+            if gate is not None:
+                gate.leave()
+            call.end()
+        if self.interrupted or self.failure is not None:
+            await self.raise_if_stopped()
+        return self.result()
+
+    async def call_within(self, parent: Call, request: ToolCall, signal: Signal) -> ToolExecutionResult:
+        nested = Batch(self.dispatcher)
+        nested.nest_in(parent, signal)
+        with nested:
+            outcome = await nested.run_natively([request], self.settings.max_parallel_tool_calls)
+        return outcome.results[0].result
+
+    # For the scheduler and the pipeline.
+
+    def shared_gate(self) -> Gate:
+        if self.parent is None:
+            return self.dispatcher.gate or Gate()
+        self.parent.nested_gate = self.parent.nested_gate or Gate()
+        return self.parent.nested_gate
+
+    def new_call(self, request: ToolCall, definition: ToolDefinition | None = None) -> Call:
+        if not (
+            isinstance(request, ToolCall) and isinstance(request.id, str) and isinstance(request.name, str)
+        ):
+            raise TypeError("each call must be a ToolCall whose id and name are strings")
+        call = Call(self, request)
+        if definition is not None:
+            registered = self.scope.layered.get(request.name)
+            if registered is None or registered.definition is not definition:
+                call.registration, call.unregistered = self.dispatcher.runtime.adopt(definition), True
+        if self.calls_by_id is not None:
+            self.calls_by_id[request.id] = call
+        return call
+
+    def begin_scheduling(self, workers: CancelScope) -> None:
+        # A worker may be started from any task, so calls take their context variables from here.
+        self._workers, self.context = workers, copy_context()
+
+    def commit(self, call: Call, result: ToolExecutionResult) -> None:
+        call.committed = True
+        if call.answered is not None:
+            call.answered.set()
+        self._add(ToolCallResult(call.id, result))
+        if (parent := self.parent) is not None:
+            # A program cannot look at an image, so the model is shown it.
+            if self.forwards_images and not result.is_error and any(type(b) is Image for b in result.content):
+                parent.defer([UserMessage(result.content, FrozenDict(kind="ptc-mode"))])
+            if result.additional_contexts:
+                parent.defer(result.additional_contexts)
+            parent.concluded |= result.concludes_turn
+
+    def _add(self, outcome: ToolCallResult) -> None:
+        self._results.append(outcome)
+        if outcome.result.additional_contexts:
+            self._contexts = ReadOnlyList([*self._contexts, *outcome.result.additional_contexts])
+        if outcome.result.concludes_turn:
+            self._concluded = True
+        if self.origin is not None:
+            self.origin._add(outcome)
+
+    def result(self) -> ToolBatchResult:
+        return ToolBatchResult(ReadOnlyList(self._results), self._contexts, self._concluded)
+
+    def note_interruption(self, error: BaseException) -> bool:
+        """If `error` is the caller being stopped, keep it until every call has its result."""
+        if isinstance(error, GeneratorExit):
+            raise error
+        if self.loop.interrupts(error, self.mark):
+            self.interrupt(error)
+            return True
+        return False
+
+    def notice_cancellation(self) -> bool:
+        if not self.interrupted and self.loop.is_cancelled(self.mark):
+            self.interrupt(None)
+        return self.interrupted
+
+    def interrupt(self, error: BaseException | None) -> None:
+        if not self.interrupted:
+            self.interrupted, self._interruption = True, error
+            self.signal.abort("the caller was cancelled")
+            if self._workers is not None:
+                self._workers.cancel()
+
+    def fail(self, error: BaseException) -> None:
+        if self.failure is None:
+            self.failure = error
+
+    def execution_error(self) -> ToolBatchExecutionError:
+        assert self.failure is not None
+        return ToolBatchExecutionError(self.failure, self.result())
+
+    async def raise_if_stopped(self) -> None:
+        if self._interruption is not None:
+            raise self._interruption
+        if self.interrupted:
+            await self.loop.raise_cancelled()
+        if self.failure is not None:
+            raise self.execution_error()

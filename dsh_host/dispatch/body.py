@@ -1,0 +1,140 @@
+"""Running a tool's body: the last checks, then the body under its signal."""
+
+import inspect
+from collections.abc import Coroutine
+from typing import Any
+
+from dsh_host.contract.callbacks import Body
+from dsh_host.contract.executions import ToolRunContext
+from dsh_host.contract.results import ToolExecutionResult
+from dsh_host.dispatch.authorize import meet_new_guards
+from dsh_host.dispatch.call import Call, logger
+from dsh_host.dispatch.lookup import unknown_tool
+from dsh_host.dispatch.outcomes import ABORTED, aborted, failure
+from dsh_host.dispatch.output import success
+from dsh_host.loop.signal import Signal
+from dsh_host.registry.admission import executable
+from dsh_host.values.errors import ClosedError, ToolError
+
+STRAGGLER_SECONDS = 5
+_INTERRUPTED = sentinel("INTERRUPTED")
+
+
+def invoke(call: Call, signal: Signal) -> Coroutine[Any, Any, ToolExecutionResult]:
+    """The body's result. Only the caller's own cancellation is raised."""
+    assert call.registration is not None
+    body = call.registration.body
+    if body.is_async and not body.uses_context:
+        return _attempt(call, body, signal)
+    return _attempt_shielded(call, body, signal)
+
+
+async def _attempt_shielded(call: Call, body: Body, outer: Signal) -> ToolExecutionResult:
+    """A body that can read its signal must see it fire when the caller is cancelled, too."""
+    batch, signal = call.batch, Signal()
+    if batch.loop.is_cancelled(batch.mark):
+        await batch.loop.raise_cancelled()
+    unlink = signal.follow(outer)
+    try:
+        return await batch.loop.shielded(lambda: _attempt(call, body, signal), signal.abort)
+    finally:
+        unlink()
+
+
+async def _attempt(call: Call, body: Body, signal: Signal) -> ToolExecutionResult:
+    batch, loop = call.batch, call.batch.loop
+    if not call.dispatching:
+        raise ClosedError(f'call_next() was used after call "{call.id}" had its result')
+    if loop.is_cancelled(batch.mark):
+        await loop.raise_cancelled()
+    if signal.aborted:
+        return aborted(call.invoked)
+    scope = batch.scope
+    changed = (
+        scope.view is not call.looked_up_in or scope.policy is not call.policy or batch.tool_set is not None
+    )
+    if changed and (refusal := _refusal_since_prepare(call)):
+        return refusal
+    call.invoked, call.body_signal = True, signal
+    call.work_in_flight += 1
+    result: ToolExecutionResult
+    try:
+        if signal is batch.signal and not batch.abortable:
+            value = await body.run(call.arguments, None)
+        else:
+            value = await _run_under(signal, call, body)
+        result = aborted(invoked=True) if value is _INTERRUPTED else success(call, value)
+        if signal.aborted:
+            result = aborted(invoked=True)
+    except BaseException as error:
+        if loop.interrupts(error, batch.mark):
+            raise
+        result = failure_after(call, signal, error)
+    finally:
+        call.end_work()
+    call.body_result = result
+    return result
+
+
+def failure_after(call: Call, signal: Signal, error: BaseException) -> ToolExecutionResult:
+    """Raising the signal's own reason is a way of saying that the call was aborted."""
+    if error is signal.reason and not isinstance(error, ToolError):
+        return failure(call.explain(error), ABORTED if call.invoked else aborted(invoked=False).error.info)
+    return call.failure_from(error)
+
+
+def _refusal_since_prepare(call: Call) -> ToolExecutionResult | None:
+    batch = call.batch
+    if not call.unregistered and executable(batch.scope, call.name, batch.tool_set) is not call.registration:
+        return call.failure_from(unknown_tool(call))
+    return meet_new_guards(call)
+
+
+async def _run_under(signal: Signal, call: Call, body: Body) -> object:
+    loop = call.batch.loop
+    context = ToolRunContext(call, signal) if body.uses_context else None
+    if body.is_async:
+        pending = body.run(call.arguments, context)
+    else:
+        pending = await _run_in_thread(signal, call, body, context)
+        if not inspect.isawaitable(pending):
+            return pending
+    with loop.cancel_scope() as scope:
+        withdraw = signal.on_abort(lambda: loop.call(scope.cancel))
+        try:
+            return await pending
+        finally:
+            withdraw()
+    return _INTERRUPTED
+
+
+async def _run_in_thread(signal: Signal, call: Call, body: Body, context: ToolRunContext | None) -> Any:
+    loop = call.batch.loop
+    patience = loop.cancel_scope(shield=True)
+
+    async def report_straggler() -> None:
+        with patience:
+            await loop.sleep(STRAGGLER_SECONDS)
+            logger.warning(
+                "tool %r is still running %d s after its signal fired: "
+                "a plain body cannot be interrupted, so it should check context.signal.aborted",
+                call.name,
+                STRAGGLER_SECONDS,
+            )
+
+    def run() -> tuple[object, BaseException | None]:
+        try:
+            return body.run(call.arguments, context), None
+        except BaseException as error:  # a future cannot carry StopIteration
+            return None, error
+
+    background = call.batch.dispatcher.runtime.background
+    withdraw = signal.on_abort(lambda: loop.call(lambda: background.start_soon(report_straggler)))
+    try:
+        value, error = await loop.to_thread(run)
+    finally:
+        withdraw()
+        patience.cancel()
+    if error is not None:
+        raise error
+    return value
