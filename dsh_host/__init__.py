@@ -9,6 +9,7 @@ from dsh_host.contract.decisions import (
     Block,
     Cancel,
     Deny,
+    PolicyPreview,
     PostToolDecision,
     PreToolDecision,
     Verdict,
@@ -53,7 +54,15 @@ from dsh_host.contract.results import (
     ToolFailure,
     ToolResult,
 )
+from dsh_host.contract.settings import HostSettings
 from dsh_host.contract.subjects import CommandSubject, PathSubject, Subject, TextSubject, ToolHints
+from dsh_host.host.agent import Agent
+from dsh_host.host.context import PluginContext
+from dsh_host.host.host import Host, open_host
+from dsh_host.host.plugin import PluginHandle
+from dsh_host.host.plugin_info import PluginInfo, PluginStatus
+from dsh_host.host.service import ToolsService
+from dsh_host.host.state import AgentState
 from dsh_host.loop.signal import Signal
 from dsh_host.values.cards import (
     DiffCallView,
@@ -98,11 +107,6 @@ from dsh_host.values.serialize import to_json
 from dsh_host.values.text import did_you_mean
 lazy from dsh_host.authoring.decorator import tool
 lazy from dsh_host.authoring.define import define_tool
-lazy from dsh_host.host.agent import Agent
-lazy from dsh_host.host.context import PluginContext
-lazy from dsh_host.host.host import Host, open_host
-lazy from dsh_host.host.plugin_info import PluginInfo
-lazy from dsh_host.host.service import ToolsService
 lazy from dsh_host.host.step import Step
 lazy from dsh_host.schema.dsl import (
     parameter_schema_spec_to_json_schema,
@@ -116,6 +120,7 @@ __all__ = [
     "AbortError",
     "Accept",
     "Agent",
+    "AgentState",
     "AgentView",
     "Allow",
     "Answer",
@@ -141,6 +146,7 @@ __all__ = [
     "GenericCallView",
     "GenericResultView",
     "Host",
+    "HostSettings",
     "Image",
     "JsonSchemaError",
     "JsonValue",
@@ -151,7 +157,10 @@ __all__ = [
     "PathSubject",
     "PluginContext",
     "PluginError",
+    "PluginHandle",
     "PluginInfo",
+    "PluginStatus",
+    "PolicyPreview",
     "PostToolDecision",
     "PreToolDecision",
     "Progress",
