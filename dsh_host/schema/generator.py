@@ -41,7 +41,9 @@ class _Generator(CodeGeneratorDraft07):
 def generate(document: JsonValue, nodes: Sequence[object]) -> Callable[[JsonValue], bool]:
     """The validator for a document in normal form."""
     code, names = _compile(dump_json(document))
-    namespace = names | {"nodes": nodes, "JsonSchemaValueException": _Mismatch, "NoneType": type(None)}
+    namespace: dict[str, Any] = dict(
+        names, nodes=nodes, JsonSchemaValueException=_Mismatch, NoneType=type(None)
+    )
     exec(code, namespace)
     return namespace["accepts"]  # type: ignore[no-any-return]
 

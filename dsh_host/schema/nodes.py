@@ -1,4 +1,4 @@
-"""The normal form of a schema, and its validators from either library.
+"""The normal form of a schema, and the validator of each of its nodes.
 
 A node's `rules` are draft-07 keywords, with nodes in place of subschemas. They hold no annotation and no
 `$ref`, so no library ever resolves an address. `type` is a list, `const` is an `enum`, and patterns are
@@ -8,23 +8,20 @@ in Python's syntax.
 import re
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from functools import cache, cached_property
-from importlib import import_module
-from importlib.util import find_spec
+from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
 
 from dsh_host.schema.subset import is_number
 from dsh_host.values.frozen import JsonValue
 lazy from dsh_host.schema.generator import generate
+lazy from dsh_host.schema.rust import rust_validator
 
 type Predicate = Callable[[JsonValue], bool]
 
 # Python compiles at most 20 nested blocks, and one level of a schema can take three.
 _INLINE_DEPTH = 5
 _MAPS_OF_NODES = frozenset({"properties", "patternProperties", "dependencies"})
-# jsonschema-rs has other regular expressions, and rounds large numbers in a schema.
-_NOT_FOR_RUST = frozenset({"pattern", "patternProperties", "multipleOf", "contains"})
 
 
 class Node:
@@ -40,8 +37,7 @@ class Node:
     def accepts(self) -> Predicate:
         if not self.rules:
             return lambda value: True
-        quick = _rust_validator(self) if _rust() else None
-        return _guarded(quick, self) if quick else _guarded(self.accepts_in_python, self)
+        return _guarded(rust_validator(self) or self.accepts_in_python, self)
 
     @cached_property
     def accepts_in_python(self) -> Predicate:
@@ -56,14 +52,30 @@ class Node:
             if node.shared or depth > _INLINE_DEPTH or "multipleOf" in node.rules or "contains" in node.rules:
                 called.append(node)
                 return {"$ref": len(called) - 1}
-            return _document(node, write, depth)
+            return to_document(node, write, depth)
 
-        return generate(_document(self, write, 0), called)
+        return generate(to_document(self, write, 0), called)
 
     @cached_property
     def alone(self) -> dict[str, Node]:
         """For each rule, a node that holds nothing else."""
         return {keyword: Node({keyword: rule}) for keyword, rule in self.rules.items()}
+
+    @cached_property
+    def parts(self) -> list[Node]:
+        """This node, and all that `allOf` joins to it."""
+        return [self, *(each for part in self.rules.get("allOf", ()) for each in part.parts)]
+
+    @cached_property
+    def tags(self) -> dict[str, Node]:
+        """The properties with fixed values, such as a `kind`, which tell a union's branches apart."""
+        return {
+            key: each.alone["enum"]
+            for part in self.parts
+            for key, child in part.rules.get("properties", {}).items()
+            for each in child.parts
+            if "enum" in each.rules
+        }
 
     def peers(self) -> Iterator[Node]:
         """The subschemas that apply to the value itself, not to a member of it."""
@@ -100,7 +112,7 @@ ANYTHING = Node({})
 NOTHING = Node({"not": ANYTHING})
 
 
-def _document(node: Node, write: Callable[[Node, int], JsonValue], depth: int) -> dict[str, Any]:
+def to_document(node: Node, write: Callable[[Node, int], JsonValue], depth: int) -> dict[str, Any]:
     """The node as a draft-07 schema, with each subschema as `write` gives it."""
 
     def plain(rule: Any) -> JsonValue:
@@ -108,13 +120,20 @@ def _document(node: Node, write: Callable[[Node, int], JsonValue], depth: int) -
             return rule
         return rule is not NOTHING and (not rule.rules or write(rule, depth + 1))
 
-    document = {}
+    document: dict[str, Any] = {}
     for keyword, rule in node.rules.items():
         if keyword in _MAPS_OF_NODES:
             document[keyword] = {key: plain(child) for key, child in rule.items()}
+        elif keyword in {"anyOf", "oneOf"}:
+            document[keyword] = [plain(_tags_first(branch)) for branch in rule]
         else:
             document[keyword] = list(map(plain, rule)) if isinstance(rule, list) else plain(rule)
     return document
+
+
+def _tags_first(branch: Node) -> Node:
+    """A wrong branch must fail before it descends, or each level of a recursive union doubles the time."""
+    return Node({"allOf": [Node({"properties": branch.tags}), branch]}) if branch.tags else branch
 
 
 def _guarded(validate: Predicate, node: Node) -> Predicate:
@@ -143,56 +162,4 @@ def _contains(contains: Node, minContains: int, maxContains: float) -> Predicate
     return lambda value: (
         not isinstance(value, list)
         or minContains <= sum(map(contains.accepts_in_python, value)) <= maxContains
-    )
-
-
-@cache
-def _rust() -> Any:
-    return find_spec("jsonschema_rs") and import_module("jsonschema_rs")
-
-
-def _rust_validator(root: Node) -> Predicate | None:
-    """The validator from jsonschema-rs, which calls back for any node that it would judge differently."""
-    if not _suits_rust(root):
-        return None
-    called: list[Node] = []
-    defined: list[Node] = [root]
-    places = {root: 0}
-
-    class InPython:
-        def __init__(self, parent: object, index: int, path: object) -> None:
-            self.node = called[index]
-
-        def validate(self, value: JsonValue) -> None:
-            if not self.node.accepts_in_python(value):
-                raise ValueError
-
-    def write(node: Node, depth: int) -> JsonValue:
-        if not _suits_rust(node):
-            called.append(node)
-            return {"inPython": len(called) - 1}
-        if not node.shared and depth <= 8 * _INLINE_DEPTH:
-            return _document(node, write, depth)
-        if places.setdefault(node, len(defined)) == len(defined):
-            defined.append(node)
-        return {"$ref": f"#/definitions/{places[node]}"}
-
-    # `defined` grows as it is read.
-    definitions = {str(place): _document(node, write, 0) for place, node in enumerate(defined)}
-    document = definitions["0"]
-    if root.shared or len(definitions) > 1:
-        document = {"allOf": [{"$ref": "#/definitions/0"}], "definitions": definitions}
-    try:
-        validator = _rust().Draft7Validator(document, keywords={"inPython": InPython}, offline=True)
-    except ValueError:  # A lone surrogate in the schema.
-        return None
-    return validator.is_valid  # type: ignore[no-any-return]
-
-
-def _suits_rust(node: Node) -> bool:
-    literals = (*node.rules.values(), *node.rules.get("enum", ()))
-    return (
-        _NOT_FOR_RUST.isdisjoint(node.rules)
-        and not any(abs(each) >= 2**53 for each in literals if isinstance(each, (int, float)))
-        and not any(isinstance(each, (list, dict)) for each in node.rules.get("enum", ()))
     )

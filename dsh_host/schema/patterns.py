@@ -11,7 +11,7 @@ _ESCAPE = r"""
     | \\x[0-9a-fA-F]{2} | \\c[a-zA-Z] | \\k<\w+> | \\[0-9]+ | \\.
 """
 _TOKEN = re.compile(
-    rf"(?sx) {_ESCAPE} | \[(?:\\.|[^\]\\])*\] | \(\?<(?![=!]) | \(\?[a-zA-Z-]+[:)] | \{{, | [.$]"
+    rf"(?sx) {_ESCAPE} | \[(?:\\.|[^\]\\])*\] | \(\?<(?![=!]) | \(\?[a-zA-Z-]+[:)] | \{{, | [.$\[]"
 )
 _CLASS_MEMBER = re.compile(rf"(?sx) ({_ESCAPE} | .) (?: - ({_ESCAPE} | .) )?")
 _SETS = tuple(rf"\{letter}" for letter in "dDwWsSpP")
@@ -55,6 +55,8 @@ def translate(source: str) -> Pattern:
 def _token(token: str) -> str:
     if token in _OUTSIDE_CLASSES:
         return _OUTSIDE_CLASSES[token]
+    if token == "[":
+        raise ValueError("a [ is not closed")
     if token[0] == "[":
         return _class(token[1:-1])
     if token[0] == "(":

@@ -1,5 +1,6 @@
 """Finds what a `$ref` points to, inside the schema that holds it and nowhere else."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 lazy from urllib.parse import unquote, urljoin
@@ -71,8 +72,6 @@ class References:
 
 def _split(base: str, reference: str) -> tuple[str, str]:
     address, _, fragment = reference.partition("#")
-    try:
+    with suppress(ValueError):  # What is not a URL can still be a name.
         address = urljoin(base, address) if address else base
-    except ValueError:  # Not a URL, but it can still be a name.
-        pass
     return address, unquote(fragment) if "%" in fragment else fragment

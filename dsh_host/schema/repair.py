@@ -7,6 +7,8 @@ from dsh_host.schema.validation import Schema
 from dsh_host.values.frozen import FrozenDict, FrozenList, JsonValue
 from dsh_host.values.text import parse_json
 
+_DROPPED = sentinel("_DROPPED")
+
 
 class _Unmendable(Exception):
     """The value has a real fault, or can be read in two ways."""
@@ -31,34 +33,39 @@ class _Repair:
         if node.accepts(value):
             return value
         if isinstance(value, str):
-            value = _decode(value, room)
-        if isinstance(value, (dict, list)) and not node.accepts(value):
-            value = self._mend_members(node, value, room)
-            for part in node.conjuncts(value):
-                value = self.mend(part, value, room)
-            for key, needs in node.rules.get("dependencies", {}).items():
-                if isinstance(value, dict) and key in value:
-                    value = self.mend(needs, value, room)
-            for keyword in ("anyOf", "oneOf"):
-                if keyword in node.rules and not node.alone[keyword].accepts(value):
-                    value = self._mend_union(node, keyword, value, room)
-        if not node.accepts(value):
-            raise _Unmendable
+            return self.mend(node, _decode(value, room), room)
+        if isinstance(value, (dict, list)):
+            value = self._mend_container(node, value, room)
+            if node.accepts(value):
+                return value
+        raise _Unmendable
+
+    def _mend_container(self, node: Node, value: JsonValue, room: int) -> JsonValue:
+        value = self._mend_members(node, value, room)
+        for part in node.conjuncts(value):
+            value = self._mend_container(part, value, room)
+        for key, needs in node.rules.get("dependencies", {}).items():
+            if isinstance(value, dict) and key in value:
+                value = self._mend_container(needs, value, room)
+        for keyword in ("anyOf", "oneOf"):
+            if keyword in node.rules and not node.alone[keyword].accepts(value):
+                value = self._mend_union(node, keyword, value, room)
         return value
 
     def _mend_members(self, node: Node, value: JsonValue, room: int) -> JsonValue:
-        copy: Any = value.copy()
         declared = node.rules.get("properties", {})
-        dropped = set()
+        changes: dict[Any, JsonValue] = {}
         for place, child in node.members(value):
-            # A property that is required after all makes the result fail.
-            if copy[place] is None and place in declared and not child.accepts(None):
-                dropped.add(place)
-            elif place not in dropped:
-                copy[place] = self.mend(child, copy[place], room - 1)
-        if isinstance(copy, list):
-            return FrozenList(copy)
-        return FrozenDict((key, member) for key, member in copy.items() if key not in dropped)
+            member = changes.get(place, value[place])
+            if member is None and place in declared and not child.accepts(None):
+                changes[place] = _DROPPED  # If it is required after all, the result fails.
+            elif member is not _DROPPED and (mended := self.mend(child, member, room - 1)) is not member:
+                changes[place] = mended
+        if not changes:
+            return value
+        if isinstance(value, list):
+            return FrozenList(changes.get(index, member) for index, member in enumerate(value))
+        return FrozenDict(item for item in (value | changes).items() if item[1] is not _DROPPED)
 
     def _mend_union(self, node: Node, keyword: str, value: JsonValue, room: int) -> JsonValue:
         union = node.alone[keyword]

@@ -1,4 +1,4 @@
-"""Words why a value was refused. Every verdict is a validator's: this only looks for the rules that failed."""
+"""Words why a value was refused. Every verdict is a validator's: this only finds the rules that fail."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,12 +32,12 @@ _EXPECTED = {
 
 def list_violations(node: Node, value: JsonValue, root: str) -> list[str]:
     """The violations of a value that `node` refuses. The search stops at `MAX_VIOLATIONS`."""
-    found: dict[str, None] = {}
+    found: list[str] = []
     with suppress(RecursionError):
-        found = dict.fromkeys(islice(_explain(node, value, root, False), MAX_VIOLATIONS + 1))
-    violations = [well_formed(text) for text in found]
-    if len(violations) > MAX_VIOLATIONS:
-        violations[-1] = f"and more: only the first {MAX_VIOLATIONS} violations are listed"
+        found += islice(_explain(node, value, root, False), MAX_VIOLATIONS + 1)
+    if len(found) > MAX_VIOLATIONS:
+        found[-1] = f"and more: the search stopped after {MAX_VIOLATIONS} violations"
+    violations = list(dict.fromkeys(map(well_formed, found)))
     return violations or [f"{_quote(root)} is nested too deeply to check against its schema"]
 
 
@@ -57,18 +57,17 @@ def _explain(node: Node, value: JsonValue, path: str, brief: bool) -> Iterator[s
     if isinstance(value, dict):
         yield from _explain_keys(node, value, path, brief)
     for part in node.conjuncts(value):
-        if not part.accepts(value):
-            yield from _explain(part, value, path, brief)
+        yield from _explain(part, value, path, brief)
     yield from _explain_members(node, value, path, brief)
     for keyword in ("anyOf", "oneOf"):
         if _breaks(node, keyword, value):
             yield from _explain_union(rules[keyword], value, path, brief)
     if _breaks(node, "not", value):
-        yield f"{name} must not be {_summary(rules['not'])}"
+        yield f"{name} must not be {_description(rules['not'])}"
     if "contains" in rules and not node.accepts(value):
         least, most = rules["minContains"], rules["maxContains"]
         count = f"at least {least}" if most == inf else f"{least} to {most}"
-        yield f"{name} must have {count} item(s), each {_summary(rules['contains'])}"
+        yield f"{name} must have {count} item(s), each {_description(rules['contains'])}"
 
 
 def _breaks(node: Node, keyword: str, value: JsonValue) -> bool:
@@ -108,7 +107,7 @@ def _explain_union(branches: list[Node], value: JsonValue, path: str, brief: boo
         yield f"{name} must match exactly one oneOf branch (matched {matched})"
         return
     of_its_kind = [branch for branch in branches if _admits(branch, value)]
-    meant = [branch for branch in of_its_kind if not _wrong_tags(branch, value)]
+    meant = [branch for branch in of_its_kind if len(of_its_kind) == 1 or not _wrong_tags(branch, value)]
     if len(meant) == 1:
         yield from _explain(meant[0], value, path, brief)
     elif not of_its_kind:
@@ -123,25 +122,14 @@ def _explain_union(branches: list[Node], value: JsonValue, path: str, brief: boo
         yield f"{name} must fit one of its {len(branches)} alternatives: either {', or '.join(fixes)}"
 
 
-def _parts(node: Node) -> Iterator[Node]:
-    yield node
-    for part in node.rules.get("allOf", ()):
-        yield from _parts(part)
-
-
 def _admits(node: Node, value: JsonValue) -> bool:
-    return not any(_breaks(part, keyword, value) for part in _parts(node) for keyword in ("type", "enum"))
+    return not any(_breaks(part, keyword, value) for part in node.parts for keyword in ("type", "enum"))
 
 
 def _wrong_tags(node: Node, value: JsonValue) -> dict[str, Node]:
-    """The constant properties, such as a `kind`, which show that `value` is not meant for this branch."""
-    return {
-        key: child
-        for part in _parts(node)
-        for key, child in part.rules.get("properties", {}).items()
-        if isinstance(value, dict) and key in value
-        if len(child.rules.get("enum", ())) == 1 and not child.accepts(value[key])
-    }
+    """The tags which show that `value` is not meant for this branch."""
+    present = value.keys() if isinstance(value, dict) else ()
+    return {key: tag for key, tag in node.tags.items() if key in present and not tag.accepts(value[key])}
 
 
 def _common_tag(branches: list[Node], value: JsonValue) -> tuple[str, list[Node]] | None:
@@ -157,7 +145,7 @@ def _either(nodes: list[Node]) -> str:
 
 def _summary(node: Node) -> str:
     """What fits `node`, in a few words. It may leave rules out."""
-    rules = {keyword: rule for part in reversed(list(_parts(node))) for keyword, rule in part.rules.items()}
+    rules = {keyword: rule for part in reversed(node.parts) for keyword, rule in part.rules.items()}
     if (enum := rules.get("enum")) is not None:
         return _clip(dump_json(enum[0]) if len(enum) == 1 else f"one of {dump_json(enum)}", 1000)
     if "type" in rules:
@@ -166,7 +154,14 @@ def _summary(node: Node) -> str:
         return _either(branches)
     if "required" in rules:
         return f"an object with {_clip(' and '.join(map(dump_json, rules['required'])), 1000)}"
-    return "a value that its subschema describes"
+    return "a value"
+
+
+def _description(node: Node) -> str:
+    """A summary that says so when it leaves rules out."""
+    keywords = [keyword for part in node.parts for keyword in part.rules if keyword != "allOf"]
+    is_whole = keywords in ([], ["type"], ["enum"], ["required"])
+    return _summary(node) + ("" if is_whole else " that fits the subschema given for it")
 
 
 def _join(path: str, place: str | int) -> str:
