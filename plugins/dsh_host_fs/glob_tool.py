@@ -1,0 +1,83 @@
+"""The `glob` tool."""
+
+from typing import Annotated, TypedDict
+
+from dsh_host import (
+    JsonValue,
+    SearchPathsResultView,
+    Text,
+    ToolDefinition,
+    ToolError,
+    ToolResult,
+    ToolRunContext,
+    tool,
+)
+from dsh_host_fs.output import (
+    READ_ONLY,
+    capped,
+    quoted,
+    search_card,
+    shown,
+    unreadable_notes,
+    whole_value,
+    with_notes,
+)
+from dsh_host_fs.pool import Pool
+from dsh_host_fs.search import Search
+from dsh_host_fs.settings import FsSettings
+from dsh_host_fs.workspace import Workspace
+
+
+class Paths(TypedDict):
+    paths: list[str]
+    total: int
+    truncated: bool
+    unreadable: list[str]
+
+
+def glob_tool(workspace: Workspace, pool: Pool, settings: FsSettings) -> ToolDefinition:
+    @tool(
+        concurrency_safe=True,
+        hints=READ_ONLY,
+        subjects=workspace.subjects,
+        render=_render,
+        presentation_meta=whole_value,
+        present_call=lambda arguments: search_card("Glob", arguments),
+        present_result=_result_card,
+    )
+    def glob(
+        context: ToolRunContext,
+        pattern: Annotated[
+            str, 'Such as "src/**/*.{js,ts}". With no slash it matches names at any depth; "./*" does not.'
+        ],
+        path: Annotated[str, "The folder to search, relative to the workspace."] = ".",
+    ) -> Paths:
+        """List the files whose paths match a glob pattern, leaving out those that git ignores."""
+        view = workspace.view(context)
+        with view.visit(path) as place, pool.crew(context.signal) as crew:
+            if not place.is_folder:
+                raise ToolError(f"{quoted(place.path)} is a file, not a folder", "NOT_A_FOLDER")
+            search = Search(view, crew)
+            found = search.files(place, pattern, with_links=True)
+        paths = capped(found, shown, settings.max_paths, settings.max_output_bytes)
+        return Paths(
+            paths=paths, total=len(found), truncated=len(paths) < len(found), unreadable=search.unreadable
+        )
+
+    return glob
+
+
+def _render(arguments: JsonValue, value: Paths) -> list[Text]:
+    notes = [] if value["total"] else ["No files match."]
+    if value["truncated"]:
+        notes.append(
+            f"First {len(value['paths'])} of {value['total']} files. Narrow the pattern or path for the rest."
+        )
+    return with_notes(map(shown, value["paths"]), notes + unreadable_notes(value["unreadable"]))
+
+
+def _result_card(arguments: JsonValue, result: ToolResult) -> SearchPathsResultView | None:
+    match result.meta:
+        case {"paths": [*paths], "truncated": bool(truncated), "total": int(total)}:
+            return SearchPathsResultView(paths, truncated, total)
+    return None

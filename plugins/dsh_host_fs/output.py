@@ -1,0 +1,51 @@
+"""What the three tools' texts and cards have in common."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+
+from dsh_host import GenericCallView, JsonValue, Text, ToolHints
+
+READ_ONLY = ToolHints(read_only=True, destructive=False, idempotent=True, open_world=False)
+
+
+def quoted(text: str) -> str:
+    """As a JSON string, so that no name can pass for more lines of output, and a model can send it back."""
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def shown(path: str) -> str:
+    return path if path.isprintable() else quoted(path)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def capped[T](items: Iterable[T], line: Callable[[T], str], max_items: int, max_bytes: int) -> list[T]:
+    """The first items whose lines fit. One always does, so that paging gets on."""
+    kept: list[T] = []
+    for item in islice(items, max_items):
+        max_bytes -= len(line(item).encode()) + 1
+        if max_bytes < 0 and kept:
+            break
+        kept.append(item)
+    return kept
+
+
+def with_notes(lines: Iterable[str], notes: Iterable[str]) -> list[Text]:
+    return [Text("\n".join([*lines, *(f"[{note}]" for note in notes)]))]
+
+
+def unreadable_notes(paths: Sequence[str]) -> list[str]:
+    return [f"Could not read {', '.join(map(quoted, paths))}."] if paths else []
+
+
+def whole_value(arguments: JsonValue, value: JsonValue) -> JsonValue:
+    return value
+
+
+def search_card(verb: str, arguments: JsonValue) -> GenericCallView:
+    where = "" if arguments["path"] == "." else f" in {arguments['path']}"
+    which = f" ({arguments['glob']})" if arguments.get("glob") else ""
+    return GenericCallView(f"{verb} {arguments['pattern']}{where}{which}", "search")
