@@ -10,20 +10,11 @@ from dsh_host import (
     ToolError,
     ToolResult,
     ToolRunContext,
-    tool,
 )
-from dsh_host_fs.output import (
-    READ_ONLY,
-    capped,
-    quoted,
-    search_card,
-    shown,
-    unreadable_notes,
-    whole_value,
-    with_notes,
-)
+from dsh_host_fs.output import capped, quoted, shown, with_notes
 from dsh_host_fs.pool import Pool
 from dsh_host_fs.search import Search
+from dsh_host_fs.search_tool import search_tool, unreadable_notes
 from dsh_host_fs.settings import FsSettings
 from dsh_host_fs.workspace import Workspace
 
@@ -36,15 +27,7 @@ class Paths(TypedDict):
 
 
 def glob_tool(workspace: Workspace, pool: Pool, settings: FsSettings) -> ToolDefinition:
-    @tool(
-        concurrency_safe=True,
-        hints=READ_ONLY,
-        subjects=workspace.subjects,
-        render=_render,
-        presentation_meta=whole_value,
-        present_call=lambda arguments: search_card("Glob", arguments),
-        present_result=_result_card,
-    )
+    @search_tool("Glob", workspace, _render, _result_card)
     def glob(
         context: ToolRunContext,
         pattern: Annotated[

@@ -14,19 +14,11 @@ from dsh_host import (
     ToolDefinition,
     ToolResult,
     ToolRunContext,
-    tool,
 )
-from dsh_host_fs.output import (
-    READ_ONLY,
-    capped,
-    search_card,
-    shown,
-    unreadable_notes,
-    whole_value,
-    with_notes,
-)
+from dsh_host_fs.output import capped, shown, with_notes
 from dsh_host_fs.pool import Pool
 from dsh_host_fs.search import MAX_COUNTED, Search
+from dsh_host_fs.search_tool import search_tool, unreadable_notes
 from dsh_host_fs.settings import FsSettings
 from dsh_host_fs.workspace import Workspace
 
@@ -45,15 +37,7 @@ class Matches(TypedDict):
 
 
 def grep_tool(workspace: Workspace, pool: Pool, settings: FsSettings) -> ToolDefinition:
-    @tool(
-        concurrency_safe=True,
-        hints=READ_ONLY,
-        subjects=workspace.subjects,
-        render=_render,
-        presentation_meta=whole_value,
-        present_call=lambda arguments: search_card("Grep", arguments),
-        present_result=_result_card,
-    )
+    @search_tool("Grep", workspace, _render, _result_card)
     def grep(
         context: ToolRunContext,
         pattern: Annotated[str, "A Python regular expression, tried on each line. (?i) ignores case."],

@@ -1,10 +1,10 @@
-"""What the three tools' texts and cards have in common."""
+"""What the three tools' texts have in common."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import islice
 
-from dsh_host import GenericCallView, JsonValue, Text, ToolHints
+from dsh_host import Text, ToolHints
 
 READ_ONLY = ToolHints(read_only=True, destructive=False, idempotent=True, open_world=False)
 
@@ -35,17 +35,3 @@ def capped[T](items: Iterable[T], line: Callable[[T], str], max_items: int, max_
 
 def with_notes(lines: Iterable[str], notes: Iterable[str]) -> list[Text]:
     return [Text("\n".join([*lines, *(f"[{note}]" for note in notes)]))]
-
-
-def unreadable_notes(paths: Sequence[str]) -> list[str]:
-    return [f"Could not read {', '.join(map(quoted, paths))}."] if paths else []
-
-
-def whole_value(arguments: JsonValue, value: JsonValue) -> JsonValue:
-    return value
-
-
-def search_card(verb: str, arguments: JsonValue) -> GenericCallView:
-    where = "" if arguments["path"] == "." else f" in {arguments['path']}"
-    which = f" ({arguments['glob']})" if arguments.get("glob") else ""
-    return GenericCallView(f"{verb} {arguments['pattern']}{where}{which}", "search")
