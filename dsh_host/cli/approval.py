@@ -1,0 +1,83 @@
+"""Asking the person at the terminal whether a call may run."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+
+import anyio
+lazy from rich.console import RenderableType
+
+from dsh_host import Agent, Answer, ApprovalOutcome, ApprovalRequest, Next, hookimpl
+from dsh_host.cli.terminal import POLL_SECONDS, Terminal, find_terminal, open_terminal
+lazy from dsh_host.cli.draw.request import draw_request
+lazy from dsh_host.cli.draw.text import open_console
+
+_YES = Answer("allowed-once", by="terminal")
+_ALWAYS = Answer("allowed-once", by="terminal", always=True)
+_NO = Answer("rejected", by="terminal")
+_ANSWERS = {"y": _YES, "yes": _YES, "a": _ALWAYS, "always": _ALWAYS, "n": _NO, "no": _NO, "": _NO}
+_QUESTION = "Run it? [y]es / [a]lways / [N]o: "
+
+
+class TerminalApprover:
+    """The approver of last resort. `quiet()` stops other drawing while it asks."""
+
+    name = "command-line"
+
+    def __init__(self, quiet: Callable[[], AbstractContextManager[object]]) -> None:
+        self._quiet = quiet
+        self._one_at_a_time = anyio.Lock()
+
+    @hookimpl(trylast=True)
+    async def approval_request(
+        self, request: ApprovalRequest, call_next: Next[ApprovalOutcome | Answer]
+    ) -> ApprovalOutcome | Answer:
+        if (answer := await call_next()) != "unavailable":
+            return answer
+        if (path := find_terminal()) is None:
+            return Answer("unavailable", message=_how_to_allow(request))
+        async with self._one_at_a_time:
+            await anyio.sleep(POLL_SECONDS)  # so that the cards of earlier calls come first
+            with self._quiet(), open_terminal(path) as terminal:
+                return await _ask(terminal, _card(request))
+
+
+async def _ask(terminal: Terminal, card: RenderableType) -> Answer:
+    console = open_console(terminal.screen)
+    terminal.forget_typing()
+    with console.capture() as drawn:
+        console.print(card)
+    terminal.screen.write(drawn.get())
+    if (height := drawn.get().count("\n")) >= console.height:
+        console.print(f"This card has {height} lines: scroll up to read it all.", style="yellow")
+    while True:
+        console.print(_QUESTION, style="bold", end="")
+        typed = None
+        try:
+            typed = await terminal.read_line()
+        finally:
+            if typed is None:
+                console.line()
+        if answer := _ANSWERS.get((typed or "").lower()):
+            return answer
+
+
+def _card(request: ApprovalRequest) -> RenderableType:
+    execution, reason = request.execution, request.display_reason
+    if isinstance(reason, Mapping):
+        reason = reason.get("en") or next(iter(reason.values()), None)
+    assert isinstance(request.agent, Agent)
+    arguments, reason = request.agent._redact([execution.arguments, reason or request.reason])
+    return draw_request(request.tool_name, execution.card, arguments, reason, execution.verdicts)
+
+
+def _how_to_allow(request: ApprovalRequest) -> str:
+    asks = [each for each in request.execution.verdicts if each.outcome == "ask"]
+    if asks[-1].rule == "needs_approval":
+        return (
+            f'to allow it, run dsh-host on a terminal, or put allow = ["{request.tool_name}"] '
+            "in the config's [plugins.permissions]"
+        )
+    return (
+        f'plugin "{asks[-1].plugin}" asks about this call, and no allow rule lifts that: '
+        "to allow it, run dsh-host on a terminal, or change that plugin's settings"
+    )

@@ -1,0 +1,1 @@
+"""Drawing with rich. Only a terminal needs it, so import it lazily."""
