@@ -81,6 +81,7 @@ class Agent(ScopeOwner):
         return self._turn, self._step
 
     def _redact(self, data: JsonValue) -> JsonValue:
+        self._require_held()  # a closed agent has lost its redactors
         redactors = self._scope.policy.redactors
         return Redaction(redactors).json(data) if redactors else data
 

@@ -21,6 +21,8 @@ lazy from dsh_host.schema.validation import compile_schema
 type ConfigSource = Mapping[str, Any] | str | os.PathLike[str] | None
 
 _ENV_REFERENCE = re.compile(r"(\$?)\$\{env:([^}]*)\}")
+_SWITCHES = ("enabled", "optional")
+_UNDECLARED = re.compile(r'"(.*)" is not a declared property \(additionalProperties: false\)(?:: (.*))?')
 
 
 @attrs.frozen
@@ -44,8 +46,11 @@ class Config:
         tables = top.pop("plugins", {})
         if not isinstance(tables, Mapping):
             raise self.error("plugins must be a table, with a [plugins.NAME] table for each plugin")
-        if misspelt := [key for key in top if did_you_mean(str(key), ["plugins"])]:
-            raise self.error(f'unknown key "{misspelt[0]}": did you mean "plugins"?')
+        for key, value in top.items():
+            if hint := did_you_mean(str(key), ["plugins"]):
+                raise self.error(unknown_key(key, hint))
+            if isinstance(value, Mapping):
+                raise self.error(f"unknown table [{key}]: a plugin's settings go in [plugins.{key}]")
         self.settings = self.structure(HostSettings, self.expand(top, ""), "")
         self.tables = {name: self._table(name, table) for name, table in tables.items()}
 
@@ -104,10 +109,8 @@ class Config:
         if not schema.accepts(frozen):
             # The environment has only strings to give for a number or a flag.
             mended = repair_arguments(schema, frozen, 128) if self._secrets else None
-            if mended is None:
-                raise self.error(
-                    "; ".join(schema.violations(freeze(self._scrubbed(frozen)), key or "config"))
-                )
+            if mended is None or not self._differ_only_in_secrets(frozen, mended):
+                raise self.error("; ".join(map(_in_toml_terms, schema.violations(frozen, key))))
             frozen = mended
         try:
             return shape.load(frozen)  # type: ignore[no-any-return]
@@ -115,23 +118,38 @@ class Config:
             reason = "; ".join(getattr(error, "violations", None) or [describe_exception(error)])
         raise self.error(f"[{key}] {reason}" if key else reason)
 
-    def _scrubbed(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: self._scrubbed(each) for name, each in value.items()}
-        if isinstance(value, list):
-            return list(map(self._scrubbed, value))
-        return self.scrub(value) if isinstance(value, str) else value
+    def _differ_only_in_secrets(self, given: Any, mended: Any) -> bool:
+        same = self._differ_only_in_secrets
+        if isinstance(given, dict):
+            return all(name in mended and same(each, mended[name]) for name, each in given.items())
+        if isinstance(given, list):
+            return all(map(same, given, mended, strict=True))
+        return given == mended or given in self._secrets
 
     def _table(self, name: str, table: object) -> PluginTable:
         key = f"plugins.{name}"
         if not isinstance(table, Mapping):
             raise self.error(f"{key} must be a table: to turn the plugin off, put enabled = false in [{key}]")
         values = dict(table)
-        switches = {switch: values.pop(switch) for switch in ("enabled", "optional") if switch in values}
+        switches = {switch: values.pop(switch) for switch in _SWITCHES if switch in values}
         for switch, value in switches.items():
             if not isinstance(value, bool):
                 raise self.error(f"{key}.{switch} must be true or false")
         return PluginTable(self.expand(values, key) if switches.get("enabled", True) else {}, **switches)
+
+
+def unknown_key(key: str, hint: str | None) -> str:
+    """The plugin's own settings class knows nothing of the host's switches, so they are suggested here."""
+    table, _, name = key.rpartition(".")
+    if table.count(".") == 1 and not (hint and hint.endswith("?")):
+        hint = did_you_mean(name, _SWITCHES) or hint
+    return f'unknown key "{key}"' + (f": {hint}" if hint else "")
+
+
+def _in_toml_terms(violation: str) -> str:
+    if undeclared := _UNDECLARED.fullmatch(violation):
+        return unknown_key(*undeclared.groups())
+    return violation.replace("required property", "key").replace("an object", "a table")
 
 
 def _read(path: Path) -> dict[str, Any]:

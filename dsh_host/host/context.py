@@ -1,6 +1,5 @@
 """What `host_setup` is given."""
 
-import inspect
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
@@ -8,9 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dsh_host.contract.callbacks import is_async_callable
 from dsh_host.contract.executions import ToolActivationContext
 from dsh_host.contract.executors import ToolPromptSection
 from dsh_host.contract.protocols import AgentView
+from dsh_host.host.config import unknown_key
 from dsh_host.host.service import ToolsService
 from dsh_host.host.state import AgentState
 from dsh_host.registry.scope import Disposer
@@ -30,7 +31,6 @@ class PluginContext:
         self._handle = handle
         self._config = handle._owner._host._config
         self._table = handle._candidate.table
-        self._states: dict[Callable[[], Any], AgentState[Any]] = {}
         self._took_settings = False
         self._setting_up = True
         self.tools = ToolsService(handle._owner, handle)
@@ -77,10 +77,10 @@ class PluginContext:
 
     def state[T](self, factory: Callable[[], T]) -> AgentState[T]:
         """One `factory()` for each agent, made on first use of `.of(agent)` and freed with the agent."""
-        if factory not in self._states:
-            self._states[factory] = AgentState(factory)
-            self._handle._lifetime.resources.callback(self._states[factory].clear)
-        return self._states[factory]
+        states = self._handle._states
+        if factory not in states:
+            states[factory] = AgentState(factory)
+        return states[factory]
 
     def prompt(
         self, text: str | Callable[[ToolActivationContext], str | None], *, order: float = 1000
@@ -90,8 +90,8 @@ class PluginContext:
         def section(context: ToolActivationContext) -> ToolPromptSection:
             return ToolPromptSection(self.name, order, text if isinstance(text, str) else text(context) or "")
 
-        if not isinstance(text, str) and not callable(text):
-            raise TypeError(f"prompt() takes a string or a function, not {type(text).__name__}")
+        if not isinstance(text, str) and (not callable(text) or is_async_callable(text)):
+            raise TypeError(f"prompt() takes a string or a plain function, not {text!r}")
         return self.tools._add_rule("prompts", section)
 
     def start_soon(self, function: Callable[..., Awaitable[object]], *args: Any) -> None:
@@ -110,15 +110,14 @@ class PluginContext:
 
     def on_close(self, callback: Callable[[], object]) -> None:
         """Call a plain or async function when the plugin closes. The last one added goes first."""
-
-        async def call() -> None:
-            if inspect.isawaitable(pending := callback()):
-                await pending
-
-        self._handle._lifetime.resources.push_async_callback(call)
+        self._handle._lifetime.on_close(callback)
 
     def on_ready(self, callback: Callable[[], object]) -> None:
         """During set-up: call a plain function once the plugins that start with this one are all set up."""
+        if is_async_callable(callback):
+            raise TypeError("on_ready() takes a plain function: to wait, call start_soon() from it")
+        if self._handle._ready:
+            raise ClosedError("on_ready() works only during host_setup")
         self._handle._on_ready.append(callback)
 
     async def use(self, plugin: object, *, settings: object = None) -> PluginHandle:
@@ -135,8 +134,10 @@ class PluginContext:
 
     def _end_set_up(self) -> None:
         self._setting_up = False
-        if self._table and self._table.values and not self._took_settings:
-            key = next(iter(self._table.values))
-            raise self._config.error(
-                f'unknown key "{key}" in [plugins.{self.name}]: this plugin has no settings'
-            )
+        if self._took_settings:
+            return
+        if self._handle._candidate.settings is not None:
+            raise TypeError("it was given settings, but takes none")
+        if self._table and self._table.values:
+            key = f"plugins.{self.name}.{next(iter(self._table.values))}"
+            raise self._config.error(unknown_key(key, "this plugin has no settings"))

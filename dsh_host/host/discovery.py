@@ -1,6 +1,7 @@
 """Which plugins to load: the installed entry points, and those that the application passes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from types import ModuleType
 from typing import Any
 lazy from importlib.metadata import EntryPoint, entry_points
@@ -48,18 +49,18 @@ def installed() -> dict[str, Candidate]:
 
 def named(name: str, available: dict[str, Candidate]) -> Candidate:
     if name in available:
-        return available[name]
+        return attrs.evolve(available[name])
     return Candidate(name, problem=f"it is not installed{_hint(name, available)}")
 
 
-def given(plugin: object, available: dict[str, Candidate]) -> Candidate:
+def given(plugin: object, available: Callable[[], dict[str, Candidate]]) -> Candidate:
     """A module takes the name of its entry point, and an object its `name` or that of its class."""
     if isinstance(plugin, str):
-        return named(plugin, available or installed())
+        return named(plugin, available())
     if isinstance(plugin, ModuleType):
-        for each in available.values():
+        for each in available().values():
             if each.entry_point and each.entry_point.value == plugin.__name__:
-                return each
+                return attrs.evolve(each)
         return Candidate(plugin.__name__.removeprefix("dsh_host_"), plugin)
     name = getattr(plugin, "name", None)
     return Candidate(
@@ -71,17 +72,16 @@ def discover(config: Config, autoload: bool | Iterable[str], plugins: Sequence[o
     """In the order of registration, before any plugin moves itself."""
     if isinstance(autoload, str):
         raise PluginError(f'autoload takes True, False or a list of names: write ["{autoload}"]')
-    available = installed() if autoload is not False or config.tables else {}
-    wanted = list(available) if autoload is True else sorted(set(autoload or ()))
+    available = cache(installed)
+    wanted = available() if autoload is True else () if autoload is False else sorted(set(autoload))
     passed = [given(plugin, available) for plugin in plugins]
-    candidates = [each for name in wanted if (each := named(name, available)) not in passed] + passed
+    moved = {each.name for each in passed if each.entry_point}
+    candidates = [named(name, available()) for name in wanted if name not in moved] + passed
     for name in sorted(config.tables.keys() - {each.name for each in candidates}):
-        reason = (
-            "autoload leaves it out" if name in available else f"it is not installed{_hint(name, available)}"
-        )
-        candidates.append(
-            Candidate(name, problem=f"{config.path or 'the config'} has settings for it, but {reason}")
-        )
+        absent = named(name, available())
+        reason = "autoload leaves it out" if absent.entry_point else absent.problem
+        absent.problem = f"{config.path or 'the config'} has settings for it, but {reason}"
+        candidates.append(absent)
     for each in candidates:
         each.table = config.tables.get(each.name)
     return candidates

@@ -4,13 +4,14 @@ import itertools
 import logging
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import cache
 
 from dsh_host.contract.definitions import ToolDefinition
 from dsh_host.contract.settings import HostSettings
 from dsh_host.dispatch.dispatcher import Dispatcher, Runtime
 from dsh_host.host.agent import Agent
 from dsh_host.host.config import Config, ConfigSource
-from dsh_host.host.discovery import discover
+from dsh_host.host.discovery import discover, installed
 from dsh_host.host.owner import ScopeOwner
 from dsh_host.loop.current import current_loop
 from dsh_host.registry.policy import Rules
@@ -24,6 +25,8 @@ class Host(ScopeOwner):
 
     def __init__(self, runtime: Runtime, config: Config) -> None:
         self._config = config
+        self._installed = cache(installed)
+        """Naming a module needs the entry points, which are too slow to read for each agent's `use`."""
         self._agents: dict[str, Agent] = {}
         self._change_observers: dict[ScopeOwner, Rules] = {self: ()}
         self._call_numbers = itertools.count(1)
@@ -105,6 +108,8 @@ async def hosting(
                     await host._plugins.start(candidates, tolerant=tolerant)
                 yield host
         finally:
-            await host._close(shielded=True)
-            if host._crashed_with is not None:
-                raise host._crashed_with
+            try:
+                await host._close(shielded=True)
+            finally:
+                if host._crashed_with is not None:
+                    raise host._crashed_with

@@ -1,12 +1,12 @@
 """A plugin's own task, which holds its resources, and its background tasks."""
 
-import contextvars
+import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import Any
 
-from dsh_host.dispatch.call import CURRENT_CALL
 from dsh_host.dispatch.dispatcher import Runtime
+from dsh_host.host.closing import outside_calls
 from dsh_host.loop.base import CancelScope, Event
 from dsh_host.values.errors import ClosedError, innermost
 
@@ -23,25 +23,23 @@ class Lifetime:
         self._ending = runtime.loop.event()
         self._ended: Event | None = None
         self._error: BaseException | None = None
-        self._context = contextvars.copy_context()
-        self._context.run(CURRENT_CALL.set, None)
+        self._scope = runtime.loop.cancel_scope(shield=True)
+        self._set_up_returned = False
+        self._context = outside_calls()
 
     async def begin(self, set_up: Callable[[], Awaitable[None]]) -> None:
         """Run `set_up` in the task that will close its resources, and raise what it raises."""
-        loop = self._runtime.loop
-        self._ended, scope = loop.event(), loop.cancel_scope(shield=True)
-        self._runtime.background.start_soon(self._live, set_up, scope, self._ended)
-        try:
-            await self._set_up.wait()
-        except BaseException:
-            scope.cancel()
-            raise
+        self._ended = self._runtime.loop.event()
+        self._runtime.background.start_soon(self._live, set_up, self._ended)
+        await self._set_up.wait()
         self._raise_error()
+        if not self._set_up_returned:
+            raise ClosedError("host_setup was cancelled before it had finished")
 
-    async def _live(self, set_up: Callable[[], Awaitable[None]], scope: CancelScope, ended: Event) -> None:
+    async def _live(self, set_up: Callable[[], Awaitable[None]], ended: Event) -> None:
         loop = self._runtime.loop
         try:
-            with scope:
+            with self._scope:
                 async with self.resources:
                     try:
                         await self._run_set_up(set_up)
@@ -51,7 +49,7 @@ class Lifetime:
         except loop.Cancelled:
             raise
         except BaseException as error:
-            if self._ending.is_set():
+            if self._ending.is_set() or not self._set_up.is_set():
                 self._error = innermost(error)
             else:
                 self._on_crash(innermost(error))
@@ -62,6 +60,7 @@ class Lifetime:
     async def _run_set_up(self, set_up: Callable[[], Awaitable[None]]) -> None:
         try:
             await set_up()
+            self._set_up_returned = True
         except (Exception, SystemExit) as error:
             self._error = error
         self._set_up.set()
@@ -72,9 +71,22 @@ class Lifetime:
                 scope.cancel()
             await self._runtime.loop.wait_out(next(iter(self._tasks.values())))
 
-    def start_soon(self, function: Callable[..., Awaitable[object]], *args: Any) -> None:
+    def _require_alive(self, method: str) -> None:
         if self._ending.is_set():
-            raise ClosedError("start_soon() was used after its plugin had closed")
+            raise ClosedError(f"{method}() was used after its plugin had closed")
+
+    def on_close(self, callback: Callable[[], object]) -> None:
+        self._require_alive("on_close")
+
+        async def call() -> None:
+            with self._runtime.loop.cancel_scope(shield=True):  # set-up may have been cancelled
+                if inspect.isawaitable(pending := callback()):
+                    await pending
+
+        self.resources.push_async_callback(call)
+
+    def start_soon(self, function: Callable[..., Awaitable[object]], *args: Any) -> None:
+        self._require_alive("start_soon")
         loop = self._runtime.loop
         scope, done = loop.cancel_scope(shield=True), loop.event()
 
@@ -95,8 +107,10 @@ class Lifetime:
         self._context.copy().run(self._runtime.background.start_soon, run)
 
     async def end(self) -> None:
-        """Stop the tasks, then close the resources. Raises what closing them raised."""
+        """Stop set-up and the tasks, then close the resources. Raises what closing them raised."""
         self._ending.set()
+        if not self._set_up.is_set():
+            self._scope.cancel()
         if self._ended is not None:
             await self._runtime.loop.wait_out(self._ended)
         self._raise_error()

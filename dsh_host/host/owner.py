@@ -3,9 +3,10 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from dsh_host.dispatch.batch import Batch
 from dsh_host.dispatch.call import Call
-from dsh_host.dispatch.dispatcher import Dispatcher, Runtime
-from dsh_host.host.closing import Closing, close_all
+from dsh_host.dispatch.dispatcher import Dispatcher, Runtime, enclosing_calls
+from dsh_host.host.closing import Closing, close_all, wait_for_batch
 from dsh_host.host.plugin import PluginHandle
 from dsh_host.host.plugin_info import PluginStatus
 from dsh_host.host.plugins import Plugins
@@ -43,7 +44,11 @@ class ScopeOwner:
         return await self._plugins.use(plugin, settings, None)
 
     async def aclose(self) -> None:
-        """Refuse new batches, wait for the running ones, then close descendants and plugins."""
+        """Refuse new batches, wait for the running ones, then close descendants and plugins.
+
+        One of those batches' own calls cannot wait for itself: there this returns at once, and closing
+        goes on behind it.
+        """
         await self._close(shielded=False)
 
     @cached_property
@@ -64,9 +69,21 @@ class ScopeOwner:
             owners.extend(owner._below)
         return owners
 
+    def _batches(self) -> list[Batch]:
+        """Those that are running here or in a descendant."""
+        return [batch for owner in self._subtree() for batch in owner._dispatcher.batches]
+
     def _calls_involving(self, plugin: str) -> list[Call]:
-        busy = [owner._dispatcher for owner in self._subtree() if owner._dispatcher.batches]
-        return [call for dispatcher in busy for call in dispatcher.calls_involving(plugin)]
+        return [
+            call
+            for batch in self._batches()
+            for call in batch.running
+            if call.policy.involves(plugin) or (call.registration and call.registration.plugin == plugin)
+        ]
+
+    def _holds_current_call(self) -> bool:
+        """If so, waiting for this scope's calls may be waiting for oneself."""
+        return any(self._scope in call.batch.scope.chain() for call in enclosing_calls())
 
     def _require_held(self) -> None:
         if self._released:
@@ -80,15 +97,16 @@ class ScopeOwner:
         if self._closing is None and not self._released:
             self._refuse_new_batches()
             if self._below or self._dispatcher.batches or self._has_plugins():
-                self._closing = Closing(self._runtime, self._drain_and_release)
+                self._closing = Closing(self._host, self._drain_and_release)
             else:
                 self._release()
-        if self._closing is not None:
+        if self._closing is not None and not self._holds_current_call():
             await self._closing.wait(shielded=shielded)
 
     async def _drain_and_release(self) -> None:
         try:
-            await self._dispatcher.wait_for_batches()
+            while self._dispatcher.batches:
+                await wait_for_batch(next(iter(self._dispatcher.batches)))
             await close_all(*(each.aclose for each in self._below), self._close_plugins)
         finally:
             self._release()

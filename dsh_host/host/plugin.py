@@ -2,14 +2,16 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from dsh_host.dispatch.hooks import HookRegistry, PluginHooks, check_hooks
-from dsh_host.host.closing import Closing, close_all
+from dsh_host.host.closing import Closing, close_all, wait_for_batch
 from dsh_host.host.context import PluginContext
 from dsh_host.host.discovery import Candidate
 from dsh_host.host.lifetime import Lifetime
 from dsh_host.host.plugin_info import API_VERSION, PluginInfo, PluginStatus
+from dsh_host.host.state import AgentState
 from dsh_host.registry.scope import Disposer
 from dsh_host.values.errors import ClosedError, ConfigError
 
@@ -29,7 +31,11 @@ class PluginHandle:
         self._disposers: dict[Disposer, None] = {}
         self._on_ready: list[Callable[[], object]] = []
         self._reports: list[str] = []
+        self._states: dict[Callable[[], Any], AgentState[Any]] = {}
         self._listening = False
+        self._ready = False
+        self._has_executor = False
+        self._waits_for_calls = False
         self._closing: Closing | None = None
         self._lifetime = Lifetime(owner._runtime, owner._host._crash)
         if candidate.problem:
@@ -45,8 +51,11 @@ class PluginHandle:
         return PluginStatus(self.name, "loaded", self._candidate.distribution, list(hooks), None, reports)
 
     async def aclose(self) -> None:
-        """Remove all that the plugin added, wait for the calls that use it, then free its resources."""
-        await self._begin_closing().wait()
+        """Remove all that the plugin added, wait for the calls that use it, then free its resources.
+
+        From inside a call that those might be waiting for, this returns once all is removed.
+        """
+        await self._close(shielded=False)
 
     def __repr__(self) -> str:
         return f"<PluginHandle {self.name!r}>"
@@ -73,7 +82,7 @@ class PluginHandle:
                 context._end_set_up()
                 self._listen()
         except BaseException:
-            await self._begin_closing().wait(shielded=True)
+            await self._close(shielded=True)
             raise
 
     def _listen(self) -> None:
@@ -95,13 +104,24 @@ class PluginHandle:
 
         return release
 
+    async def _close(self, *, shielded: bool) -> None:
+        closing = self._begin_closing()
+        if not (self._waits_for_calls and self._owner._holds_current_call()):
+            await closing.wait(shielded=shielded)
+
+    def _users(self) -> list[Callable[[], Awaitable[None]]]:
+        """A wait for each piece of running work that may need this plugin's resources."""
+        if any(each._has_executor for each in self._family()):
+            return [partial(wait_for_batch, batch) for batch in self._owner._batches()]
+        names = {each.name for each in self._family()}
+        return [call.wait_until_finished for name in names for call in self._owner._calls_involving(name)]
+
     def _begin_closing(self) -> Closing:
         if self._closing is None:
-            names = {each.name for each in self._family()}
-            running = [call for name in names for call in self._owner._calls_involving(name)]
-            children = [child._begin_closing() for child in self._children[::-1]]
-            steps = [*(call.wait_until_finished for call in running), *(each.wait for each in children)]
-            self._closing = Closing(self._owner._runtime, lambda: self._finish_closing(steps))
+            steps = self._users()
+            self._waits_for_calls = bool(steps)
+            steps += [child._begin_closing().wait for child in self._children[::-1]]
+            self._closing = Closing(self._owner._host, lambda: self._finish_closing(steps))
             self._owner._plugins.remove(self)
             while self._disposers:
                 self._disposers.popitem()[0]()
@@ -112,6 +132,8 @@ class PluginHandle:
             await close_all(*steps, self._lifetime.end)
         finally:
             self._owner._plugins.closing.pop(self, None)
+            for state in self._states.values():
+                state.clear()
 
 
 def _checked_info(plugin: object, loop: str) -> PluginInfo:

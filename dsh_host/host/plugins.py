@@ -49,8 +49,9 @@ class Plugins:
                 await self._set_up(plugin)
             except (Exception, SystemExit) as error:
                 self._failed(plugin._candidate, error, tolerant)
-        for plugin in self._arrived[:]:
+        for plugin in self._in_setup_order(tolerant):
             try:
+                self._check_requirements(plugin)  # one may have failed in this very loop
                 _run_ready_callbacks(plugin)
             except Exception as error:
                 await plugin.aclose()
@@ -67,7 +68,7 @@ class Plugins:
                 self._failed(culprit._candidate, cycle, tolerant)
 
     async def use(self, plugin: object, settings: object, parent: PluginHandle | None) -> PluginHandle:
-        candidate = discovery.given(plugin, {})
+        candidate = discovery.given(plugin, self._owner._host._installed)
         if parent is not None and not isinstance(plugin, str):
             candidate.name = parent.name
             candidate.table = PluginTable({})
@@ -77,15 +78,17 @@ class Plugins:
             candidate.table = PluginTable(self._config.expand(settings, f"plugins.{candidate.name}"))
         elif settings is not None:
             candidate.table, candidate.settings = PluginTable({}), settings
+        elif not candidate.table.enabled:
+            candidate.problem = f"[plugins.{candidate.name}] has enabled = false"
         try:
             handle = self._import(candidate, parent)
             if parent is None:
-                registration_order([*self._arrived, handle])
+                setup_order(registration_order([*self._arrived, handle]))
             (parent._children if parent else self._arrived).append(handle)
             await self._set_up(handle)
         except (Exception, SystemExit) as error:
             raise self._error(candidate, error, "") from self._cause(error)
-        if parent is not None and not parent._listening:
+        if parent is not None and not parent._ready:
             return handle  # its callbacks run with its parent's
         try:
             _run_ready_callbacks(handle)
@@ -101,11 +104,17 @@ class Plugins:
         return handle
 
     async def _set_up(self, plugin: PluginHandle) -> None:
+        try:
+            self._check_requirements(plugin)
+        except ConfigError:
+            self.remove(plugin)
+            raise
+        await plugin._set_up()
+
+    def _check_requirements(self, plugin: PluginHandle) -> None:
         missing = [name for name in plugin.info.requires if not self._owner._has_plugin(name)]
         if missing:
-            self.remove(plugin)
             raise ConfigError(f'it requires the plugin "{missing[0]}", which is not loaded')
-        await plugin._set_up()
 
     def has(self, name: str) -> bool:
         return any(each.name == name and each._listening for top in self._arrived for each in top._family())
@@ -136,7 +145,7 @@ class Plugins:
     def _failed(self, candidate: Candidate, error: BaseException, tolerant: bool) -> None:
         if not (tolerant or _is_optional(candidate)):
             way_round = (
-                f". To start without it, set enabled = false or optional = true in [plugins.{candidate.name}]"
+                f"To start without it, set enabled = false or optional = true in [plugins.{candidate.name}]"
             )
             raise self._error(candidate, error, way_round) from self._cause(error)
         self._skipped.append(
@@ -147,9 +156,10 @@ class Plugins:
 
     def _error(self, candidate: Candidate, error: BaseException, way_round: str) -> PluginError:
         origin = f" ({candidate.distribution})" if candidate.distribution else ""
-        return PluginError(
-            f'plugin "{candidate.name}"{origin} cannot be loaded: {self._reason(error)}{way_round}'
-        )
+        message = f'plugin "{candidate.name}"{origin} cannot be loaded: {self._reason(error)}'
+        if way_round:
+            message += f"{'' if message.endswith('?') else '.'} {way_round}"
+        return PluginError(message)
 
     def _reason(self, error: BaseException) -> str:
         error = innermost(error)
@@ -169,3 +179,4 @@ def _run_ready_callbacks(plugin: PluginHandle) -> None:
     for each in plugin._family():
         while each._on_ready:
             each._on_ready.pop(0)()
+        each._ready = True

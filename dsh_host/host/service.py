@@ -63,7 +63,10 @@ class ToolsService:
             callable(getattr(executor, "describe", None)) and callable(getattr(executor, "execute", None))
         ):
             raise TypeError("an executor needs describe(tools) and async execute(input)")
-        return self._add(self._scope.set_executor, executor)
+        dispose = self._add(self._scope.set_executor, executor)
+        if self._plugin is not None:
+            self._plugin._has_executor = True
+        return dispose
 
     def admit(
         self, rule: Callable[[ToolDefinition, ToolActivationContext], bool | Awaitable[bool]]

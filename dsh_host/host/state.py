@@ -28,4 +28,6 @@ class AgentState[T]:
         self._by_agent.pop(agent, None)
 
     def clear(self) -> None:
+        for agent in filter(None, self._by_agent):
+            agent._states.remove(self)
         self._by_agent.clear()

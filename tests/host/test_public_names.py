@@ -1,0 +1,25 @@
+import subprocess
+import sys
+
+import dsh_host
+
+PROMISED = """
+    open_host Host Agent Step ToolsService ToolCall ToolBatchResult ToolDefinition ToolOutput define_tool tool
+    ToolRunContext ToolExecutionSuccess ToolExecutionFailure ToolFailure ToolErrorInfo Text Image Audio
+    Resource UserMessage ToolError Signal to_json hookimpl PluginInfo Allow Deny Cancel Ask Accept Block
+    Answer Dep CallStarted Progress ApprovalAsked CallFinished PathSubject CommandSubject TextSubject
+    ToolHints JsonSchemaError assert_supported_json_schema assert_object_json_schema validate_args
+    validate_json_schema_value parameter_schema_spec_to_json_schema value_schema_spec_to_json_schema
+"""
+
+
+def test_every_public_name_resolves():
+    assert set(PROMISED.split()) <= set(dsh_host.__all__)
+    assert [name for name in dsh_host.__all__ if not hasattr(dsh_host, name)] == []
+
+
+def test_importing_loads_only_attrs_and_pluggy():
+    script = "import sys; before = set(sys.modules); import dsh_host; print(*set(sys.modules) - before)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    libraries = {name.partition(".")[0] for name in loaded if name[0] != "_"} - sys.stdlib_module_names
+    assert libraries == {"attr", "attrs", "dsh_host", "pluggy"}
