@@ -75,6 +75,12 @@ class PluginContext:
         """A path from the settings, made absolute: from the config file's folder, else the working folder."""
         return self._config.resolve_path(path)
 
+    def protect(self, path: str | PathLike[str]) -> Disposer:
+        """Add to `host.protected_paths` a file or folder that would give a model power if it could write it."""
+        protected, added = self.host._protected, [self.resolve_path(path)]
+        protected += added
+        return self._handle._own(lambda: protected.remove(added.pop()) if added else None)
+
     def state[T](self, factory: Callable[[], T]) -> AgentState[T]:
         """One `factory()` for each agent, made on first use of `.of(agent)` and freed with the agent."""
         states = self._handle._states

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import cache
+from pathlib import Path
 
 from dsh_host.contract.definitions import ToolDefinition
 from dsh_host.contract.settings import HostSettings
@@ -29,6 +30,7 @@ class Host(ScopeOwner):
         """Naming a module needs the entry points, which are too slow to read for each agent's `use`."""
         self._agents: dict[str, Agent] = {}
         self._change_observers: dict[ScopeOwner, Rules] = {self: ()}
+        self._protected: list[Path] = [config.path] if config.path else []
         self._call_numbers = itertools.count(1)
         self._block = runtime.loop.cancel_scope()
         self._crashed_with: BaseException | None = None
@@ -38,6 +40,14 @@ class Host(ScopeOwner):
     def settings(self) -> HostSettings:
         """The top level of the configuration."""
         return self._config.settings
+
+    @property
+    def protected_paths(self) -> list[Path]:
+        """The files and folders that no tool may write: the config, stored sessions, and what plugins add.
+
+        Each is absolute, and is listed as it was given and also with its links resolved.
+        """
+        return list(dict.fromkeys(each for path in self._protected[:] for each in (path, path.resolve())))
 
     def agent(self, id: str, *, parent: Agent | None = None, deps: Iterable[object] = ()) -> Agent:
         """Open an agent. Close it with `aclose`, or use it as an async context manager."""

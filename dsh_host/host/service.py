@@ -1,16 +1,19 @@
 """`.tools`: the registry and the dispatcher, bound to one scope."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dsh_host.contract.callbacks import is_async_callable
 from dsh_host.contract.decisions import Deny, PolicyPreview
 from dsh_host.contract.definitions import ToolDefinition, ToolSchema
+from dsh_host.contract.events import LiveEvent
 from dsh_host.contract.executions import ToolActivationContext, ToolExecution
 from dsh_host.contract.executors import ResolvedToolSet, ToolExecutor, ToolModelInput
 from dsh_host.contract.results import ToolBatchResult, ToolCall, ToolExecutionResult
 from dsh_host.dispatch.authorize import first_denial
+from dsh_host.dispatch.call import logger
 from dsh_host.dispatch.redaction import Redactor
 from dsh_host.loop.signal import Signal
 from dsh_host.registry import admission
@@ -163,10 +166,16 @@ class ToolsService:
         max_parallel_tool_calls: int | None = None,
         tool_set: ResolvedToolSet | None = None,
         log: tuple[int, int] | None = None,
+        on_event: Callable[[LiveEvent], object] | None = None,
     ) -> ToolBatchResult:
-        """Run a batch, and return one result for each call, in order. `log` is `(turn, step)`."""
+        """Run a batch, and return one result for each call, in order.
+
+        `log` is `(turn, step)`. `on_event`, a plain function, gets what `step.stream` would yield.
+        """
         requests = list(calls)
         batch = self._dispatcher.new_batch(signal, None if tool_set is None else _own_kind(tool_set), log)
+        if on_event is not None:
+            batch.watcher, batch.is_recorded = partial(_tell, on_event), True
         return await self._dispatcher.execute(batch, requests, max_parallel_tool_calls)
 
     async def call(
@@ -189,6 +198,13 @@ class ToolsService:
 
     def _request(self, name: str, arguments: object) -> ToolCall:
         return ToolCall(f"call-{next(self._owner._host._call_numbers)}", name, arguments)
+
+
+def _tell(watcher: Callable[[LiveEvent], object], event: LiveEvent) -> None:
+    try:
+        watcher(event)
+    except Exception:
+        logger.warning("on_event failed", exc_info=True)
 
 
 def _own_kind(tool_set: ResolvedToolSet | None) -> admission.ToolSet | None:
