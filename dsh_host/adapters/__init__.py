@@ -1,0 +1,1 @@
+"""The host inside agent frameworks, and as an MCP server. Each module imports its own framework."""
