@@ -1,0 +1,65 @@
+"""Where the spies of one scenario report."""
+
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dsh_host
+from dsh_host.contract.executions import ToolExecution
+from dsh_host.testing.conformance.report import Ledger
+from dsh_host.values.errors import describe_exception, innermost
+
+_HOST_FOLDER = Path(dsh_host.__file__).parent
+
+
+class Judge:
+    def __init__(self, ledger: Ledger, loop: str) -> None:
+        self.ledger = ledger
+        self._loop = loop
+        self.scrub: Callable[[str], str] = str
+        """Takes the config's secrets out of a message."""
+        self.active: list[str] = []
+        """The plugin's code that is running, the innermost last: the suspects, if the run hangs."""
+        self.closed = False
+        """Set on a hang: what happens while the run is torn down proves nothing."""
+
+    def expect(self, where: str, *rules: str) -> None:
+        for rule in rules:
+            self.ledger.expect(rule, where)
+
+    def record(
+        self, rule: str, where: str, fault: str | None = None, on: ToolExecution | None = None
+    ) -> None:
+        """The rule was exercised, and with no `fault` it held."""
+        if fault and on is not None:
+            fault += f", on a call to {on.name} with {brief(on.arguments)}"
+        if not self.closed:
+            self.ledger.record(rule, where, self._loop, fault and self.scrub(fault))
+
+    def note(self, text: str) -> None:
+        self.ledger.notes[self.scrub(text)] = None
+
+    @contextmanager
+    def running(self, where: str) -> Iterator[None]:
+        self.active.append(where)
+        try:
+            yield
+        finally:
+            self.active.remove(where)
+
+
+def brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 160 else f"{text[:160]}..."
+
+
+def origin(error: BaseException) -> str:
+    """The last line outside the host that `error` passed through."""
+    frames = traceback.extract_tb(innermost(error).__traceback__)
+    outside = [each for each in frames if not Path(each.filename).is_relative_to(_HOST_FOLDER)]
+    return f" at {outside[-1].filename}:{outside[-1].lineno}" if outside else ""
+
+
+def raised(error: BaseException) -> str:
+    return f"it raised {describe_exception(error)}{origin(error)}"
