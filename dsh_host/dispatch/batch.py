@@ -174,7 +174,7 @@ class Batch:
             if gate is not None:
                 gate.leave()
             call.end()
-        if self.interrupted or self.failure is not None:
+        if self.notice_cancellation() or self.failure is not None:  # the body may have swallowed it
             await self.raise_if_stopped()
         return self.result()
 

@@ -128,8 +128,11 @@ async def _run_in_thread(signal: Signal, call: Call, body: Body, context: ToolRu
         except BaseException as error:  # a future cannot carry StopIteration
             return None, error
 
-    background = call.batch.dispatcher.runtime.background
-    withdraw = signal.on_abort(lambda: loop.call(lambda: background.start_soon(report_straggler)))
+    def start_clock() -> None:
+        if not call.finished:  # an abort from another thread may arrive after the host has closed
+            call.batch.dispatcher.runtime.background.start_soon(report_straggler)
+
+    withdraw = signal.on_abort(lambda: loop.call(start_clock))
     try:
         value, error = await loop.to_thread(run)
     finally:

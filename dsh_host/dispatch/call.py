@@ -151,8 +151,9 @@ class Call:
         for rule in observers:
             try:
                 self.context.copy().run(rule.function, self.view(), news)
-            except (Exception, SystemExit) as error:
-                self.log(logging.WARNING, f'{hook} of plugin "{rule.plugin}" failed', error)
+            except BaseException as error:
+                if not self.batch.note_interruption(error):
+                    self.log(logging.WARNING, f'{hook} of plugin "{rule.plugin}" failed', error)
 
     def failure_from(self, error: BaseException) -> ToolExecutionFailure:
         cause = innermost(error)

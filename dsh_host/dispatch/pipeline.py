@@ -105,6 +105,7 @@ async def _let_others_run(call: Call) -> None:
             if call.nested_stop is not None:
                 call.nested_stop.abort(f'call "{call.id}" has ended')
             await loop.wait_out(call.work_done)
+            call.nested_stop = None  # later listeners may still call tools
         else:
             await loop.sleep(0)
     except BaseException as error:
@@ -126,6 +127,8 @@ async def complete(call: Call) -> ToolExecutionResult:
             result = aborted(call.invoked) if batch.note_interruption(error) else call.failure_from(error)
         if batch.signal.aborted and not result.is_error:
             result = aborted(call.invoked, result.additional_contexts)
+    while call.work_in_flight:  # begun by a task that outlived the body or a listener
+        await _let_others_run(call)
     if definition is not None and definition.finalize_content is not None:
         try:
             result = _rewritten(call, definition.finalize_content, result)

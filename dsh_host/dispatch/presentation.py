@@ -44,7 +44,7 @@ def _present(call: Call, presenter: str, kinds: tuple[type, ...], *rest: object)
         if card is not None and not isinstance(card, kinds):
             raise TypeError(f"{type(card).__name__} is not a card for this presenter")
         freeze(to_json(card))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         call.log(logging.WARNING, f"{presenter} failed", error)
         return None
     return card

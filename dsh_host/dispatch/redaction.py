@@ -93,7 +93,7 @@ class Redaction:
         for rule in self._rules:
             try:
                 text = rule.function(text)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise RedactionError(rule.plugin, type(error).__name__) from None
             if not isinstance(text, str):
                 raise RedactionError(rule.plugin, f"a result of type {type(text).__name__}")
@@ -103,5 +103,5 @@ class Redaction:
     def _hold(redactor: Any, plugin: str | None, text: str) -> int:
         try:
             return DEFAULT_HOLD if redactor.hold is None else int(redactor.hold(text))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise RedactionError(plugin, type(error).__name__) from None

@@ -109,7 +109,7 @@ class Scheduler:
         return not self._tasks and (self._batch.failure is not None or not (self._queued or self._open))
 
     async def _work(self) -> None:
-        self._worker_on_its_way = False
+        self._worker_on_its_way, gate = False, self._gate
         while not self._lane_taken:
             self._lane_taken = True
             try:
@@ -118,14 +118,15 @@ class Scheduler:
                 self._lane_taken = False
             if call is None:
                 return
+            # With a full pool the lane is still needed, to queue for a slot that another batch holds.
             if self._open[0].result is not None or (
-                self._queued and call.parallel and self._gate.running < self._limit
+                self._queued and call.parallel and (gate.running < self._limit or gate.open > len(self._open))
             ):
                 self.wake()
             try:
                 await pipeline.dispatch(call)
             finally:
-                self._gate.free_slot()
+                gate.free_slot()
 
     async def _advance(self) -> Call | None:
         """Commit what is ready and start what may start, until some call needs dispatching."""

@@ -64,6 +64,9 @@ class Loop(ABC):
         """From another thread, run `function` on this loop and wait for it."""
 
     @abstractmethod
+    def _in_task(self) -> bool: ...
+
+    @abstractmethod
     def _post(self, callback: Callable[[], object]) -> None: ...
 
     @abstractmethod
@@ -89,8 +92,8 @@ class Loop(ABC):
         return threading.get_ident() == self._thread
 
     def call(self, callback: Callable[[], object]) -> None:
-        """Run `callback` on the loop: now if this is its thread, else soon."""
-        if threading.get_ident() == self._thread:
+        """Run `callback` on the loop: now if this is one of its tasks, else soon."""
+        if self.in_loop_thread() and self._in_task():
             callback()
         else:
             self._post(callback)

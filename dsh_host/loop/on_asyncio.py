@@ -45,14 +45,21 @@ class AsyncioLoop(Loop):
     def from_thread[T](self, function: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
         return asyncio.run_coroutine_threadsafe(function(*args), self._native).result()
 
+    def _in_task(self) -> bool:
+        return asyncio.current_task(self._native) is not None
+
     def _post(self, callback: Callable[[], object]) -> None:
+        async def in_task() -> None:  # outside one, anyio cannot tell which loop is running
+            callback()
+
         with suppress(RuntimeError):  # the loop has closed
-            self._native.call_soon_threadsafe(callback)
+            self._native.call_soon_threadsafe(lambda: self._native.create_task(in_task(), eager_start=True))
 
     def mark(self) -> _Mark:
         # A task that is cleaning up after an earlier cancellation may still call tools.
         task = asyncio.current_task()
-        return task, task.cancelling() if task else 0
+        # One that is yet to be delivered, as after Ctrl-C, is not earlier; no public API tells them apart.
+        return task, task.cancelling() - task._must_cancel if task else 0  # type: ignore[attr-defined]
 
     def is_cancelled(self, mark: _Mark) -> bool:
         task = asyncio.current_task()

@@ -36,6 +36,9 @@ class TrioLoop(Loop):
     def from_thread[T](self, function: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
         return trio.from_thread.run(function, *args, trio_token=self._token)
 
+    def _in_task(self) -> bool:
+        return trio.lowlevel.in_trio_task()
+
     def _post(self, callback: Callable[[], object]) -> None:
         with suppress(trio.RunFinishedError):
             self._token.run_sync_soon(callback)
