@@ -12,9 +12,11 @@ import pytest
 import trio
 import trio.testing
 
-from dsh_host import Text, ToolCall, ToolDefinition, ToolOutput, UserMessage, hookimpl
+from dsh_host import Text, ToolCall, ToolDefinition, ToolOutput, UserMessage, hookimpl, open_host
 
 HANG_SECONDS = 30
+
+bare_host = functools.partial(open_host, autoload=False)
 
 
 class _JumpingSelector(selectors.DefaultSelector):
