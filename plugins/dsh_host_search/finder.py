@@ -9,7 +9,7 @@ from typing import cast
 
 import attrs
 from anyio import to_thread
-from attrs.validators import ge
+from attrs.validators import ge, le
 
 from dsh_host import (
     Agent,
@@ -48,6 +48,11 @@ _PARAMETERS = {
     "required": ["query"],
     "additionalProperties": False,
 }
+_HIT = {
+    "type": "object",
+    "properties": {"name": {"type": "string"}, "description": {"type": "string"}},
+    "required": ["name", "description"],
+}
 
 _listing: ContextVar[bool] = ContextVar("dsh_host_search.listing", default=False)
 """True while a search asks which tools its agent would have if this plugin hid none."""
@@ -56,7 +61,7 @@ _listing: ContextVar[bool] = ContextVar("dsh_host_search.listing", default=False
 @attrs.frozen(kw_only=True)
 class SearchSettings:
     pin: Sequence[str] = ()
-    max_results: int = attrs.field(default=5, validator=[ge(1), attrs.validators.le(1000)])
+    max_results: int = attrs.field(default=5, validator=[ge(1), le(1000)])
     max_admitted: int = attrs.field(default=100)
 
     @max_admitted.validator
@@ -90,7 +95,7 @@ class Finder:
             name=_NAME,
             description="Find tools that are not listed yet. You can call them from your next reply on.",
             parameters=_PARAMETERS,
-            output=ToolOutput({"type": "array"}, _render),
+            output=ToolOutput({"type": "array", "items": _HIT}, _render),
             execute=self._search,
             is_concurrency_safe=True,
             hints=ToolHints(read_only=True, open_world=False),

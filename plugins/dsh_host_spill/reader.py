@@ -33,6 +33,17 @@ _PARAMETERS = {
 }
 
 
+def _record(**fields: JsonValue) -> JsonValue:
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+_STRING, _INTEGER = {"type": "string"}, {"type": "integer"}
+_IMAGE = _record(data=_STRING, media_type=_STRING)
+_PAGE = _record(
+    text=_STRING, offset=_INTEGER, next_offset={"oneOf": [_INTEGER, {"type": "null"}]}, total_bytes=_INTEGER
+)
+
+
 def read_spill_tool(store: Store, max_tokens: int) -> ToolDefinition:
     page_bytes = max(characters_in(max_tokens - _FOOTER_TOKENS), _SMALLEST_PAGE)
 
@@ -52,7 +63,7 @@ def read_spill_tool(store: Store, max_tokens: int) -> ToolDefinition:
         name="read_spill",
         description="Read one page of a tool result that was too long to show whole.",
         parameters=_PARAMETERS,
-        output=ToolOutput({"type": "object"}, _render),
+        output=ToolOutput({"oneOf": [_PAGE, _IMAGE]}, _render),
         execute=execute,
         is_concurrency_safe=True,
         hints=ToolHints(read_only=True, open_world=False),
