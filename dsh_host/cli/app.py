@@ -31,8 +31,10 @@ class _Commands(click.Group):
 
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:
         """As click's own, but a mistake in the command line takes one line, like any other bad input."""
+        status: int
+        kwargs["standalone_mode"] = False
         try:
-            status = super().main(*args, **kwargs | {"standalone_mode": False})
+            status = super().main(*args, **kwargs)
         except click.exceptions.NoArgsIsHelpError as error:
             error.show()
             status = error.exit_code

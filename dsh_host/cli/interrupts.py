@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+lazy import asyncio
 
 from dsh_host.cli.errors import BY_SIGNAL, complain
 from dsh_host.loop.signal import Signal
@@ -38,3 +39,8 @@ class Interrupts:
     def _abort(self, name: str) -> None:
         complain(f"stopping on {name}; press Ctrl-C again to exit at once")
         self.signal.abort(f"interrupted by {name}")
+
+
+def keep_asyncio_awake() -> None:
+    """Handlers wait for the main thread, and asyncio sleeps through a signal that another thread took."""
+    asyncio.get_running_loop().call_later(0.1, keep_asyncio_awake)

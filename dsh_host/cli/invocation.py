@@ -13,7 +13,7 @@ lazy import anyio
 lazy from rich.console import Console, RenderableType
 
 from dsh_host.cli.errors import OK, PIPE_CLOSED, InputError, complain, explain
-from dsh_host.cli.interrupts import Interrupts
+from dsh_host.cli.interrupts import Interrupts, keep_asyncio_awake
 from dsh_host.cli.streams import LogLines, reserved_stdout
 from dsh_host.host.config import Config, ConfigSource
 from dsh_host.host.host import Host, hosting
@@ -69,13 +69,16 @@ class Invocation:
             # It is read for the loop and again by the host, which would find it empty, and so have no rules.
             raise InputError(f"{self.config_path}: the config must be a file, not a pipe")
         self._config = Config(source)
+        loop = self._config.settings.loop
 
         async def hosted() -> T:
+            if loop == "asyncio":
+                keep_asyncio_awake()
             async with hosting((), (), source, True, tolerant=tolerant) as host:
                 return await work(host)
 
         with self._interrupts.caught():
-            return anyio.run(hosted, backend=self._config.settings.loop)
+            return anyio.run(hosted, backend=loop)
 
     def scrub(self, text: str) -> str:
         """`text` without the values that the config took from the environment."""

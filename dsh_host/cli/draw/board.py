@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 import attrs
 from rich.console import Console, Group, RenderableType
@@ -150,10 +151,14 @@ class Board:
         calls = list(self._running.values())
         spinner = self._spinner.render(self._console.get_time())
         assert isinstance(spinner, Text)
-        return Group(*(each.draw(spinner) for each in _under(None, calls)[: self._console.height]))
+        shown = islice(_under(None, calls), self._console.height - 1)
+        # The cursor rests on an empty row: after a full one, the echo of ^C would wrap and spoil the redraw.
+        return Group(*(each.draw(spinner) for each in shown), Text())
 
 
-def _under(parent: str | None, calls: list[_Running]) -> list[_Running]:
+def _under(parent: str | None, calls: list[_Running]) -> Iterator[_Running]:
     """The calls that `parent` made, each followed by its own."""
-    children = [each for each in calls if each.started.parent_call_id == parent]
-    return [each for child in children for each in (child, *_under(child.started.call_id, calls))]
+    for each in calls:
+        if each.started.parent_call_id == parent:
+            yield each
+            yield from _under(each.started.call_id, calls)

@@ -24,7 +24,7 @@ def draw_summary(batch: ToolBatchResult) -> RenderableType:
     if not batch.results:
         return plain("The reply has no tool calls.", "dim")
     counts = tally([each.result.is_error for each in batch.results], "call")
-    return plain(f"{counts}. With --json, or in a pipe, this prints the messages to send back.", "dim")
+    return plain(f"{counts}. Use --json for the messages to send back.", "dim")
 
 
 def draw_preview(name: str, preview: PolicyPreview) -> RenderableType:
