@@ -58,6 +58,8 @@ class Accept:
     content: Sequence[ContentBlock] | None = None
     value: JsonValue = UNCHANGED
     additional_contexts: Sequence[UserMessage] = NO_ITEMS
+    rendered: Sequence[ContentBlock] | None = attrs.field(default=None, kw_only=True)
+    """With `value`: what to show in place of the tool's own rendering of it."""
 
     @property
     def replaces_value(self) -> bool:

@@ -24,10 +24,11 @@ from dsh_host.loop.signal import Signal
 from dsh_host.registry.policy import Policy, Rule, Rules
 from dsh_host.registry.registration import Registration
 from dsh_host.values.cards import ToolCallView
-from dsh_host.values.content import UserMessage, checked_message
+from dsh_host.values.content import ContentBlock, UserMessage, checked_message
 from dsh_host.values.errors import ClosedError, ToolError, describe_exception, innermost
 from dsh_host.values.frozen import NO_ITEMS, JsonValue, ReadOnlyList
 from dsh_host.values.text import well_formed
+lazy from dsh_host.dispatch.output import success
 
 if TYPE_CHECKING:
     from dsh_host.dispatch.batch import Batch
@@ -213,6 +214,12 @@ class Call:
 
     def card(self) -> ToolCallView:
         return call_card(self)
+
+    def redact(self, value: JsonValue) -> JsonValue:
+        return value if self.redaction is None else self.redaction.json(value)
+
+    def render(self, value: JsonValue) -> Sequence[ContentBlock]:
+        return success(self, value).content
 
     def _path_hiders(self) -> Rules:
         current = self.batch.scope.policy

@@ -34,6 +34,8 @@ async def review(call: Call, result: ToolExecutionResult) -> ToolExecutionResult
         if result.is_error:
             raise ToolError("tools/post-execute cannot replace the value of a failed result")
         result = success(call, decision.value)
+        if decision.rendered is not None:
+            result = attrs.evolve(result, content=checked_content(decision.rendered))
     elif decision.content is not None:
         result = attrs.evolve(result, content=checked_content(decision.content))
     return with_contexts(result, [*earlier, *contexts]) if earlier or contexts else result

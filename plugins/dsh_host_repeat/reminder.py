@@ -19,9 +19,7 @@ _LONGEST_NAME = 200
 def reminder(execution: ToolExecution, count: int, is_first: bool, preview_chars: int) -> UserMessage:
     name = execution.name
     if execution.definition is None:  # the model made the name up, so it may be any text
-        name = json.dumps(
-            getattr(execution, "redact", lambda same: same)(name)[:_LONGEST_NAME], ensure_ascii=False
-        )[1:-1]
+        name = json.dumps(execution.redact(name)[:_LONGEST_NAME], ensure_ascii=False)[1:-1]
     text = _FIRST
     if not is_first:
         text = _LATER.format(name=name, count=count, preview=_preview(execution, preview_chars))
@@ -33,6 +31,6 @@ def _preview(execution: ToolExecution, length: int) -> str:
     if execution.arguments is None:
         return "(unreadable)"
     # Redacted first, since a secret that is escaped or cut in half would no longer be recognised.
-    arguments = getattr(execution, "redact", lambda same: same)(execution.arguments)
+    arguments = execution.redact(execution.arguments)
     text = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
     return text if len(text) <= length else f"{text[:length]}… (+{len(text) - length} more chars)"

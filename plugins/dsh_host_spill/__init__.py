@@ -58,17 +58,29 @@ class _Listeners:
         self, execution: ToolExecution, result: ToolExecutionResult, call_next: Next[PostToolDecision]
     ) -> PostToolDecision:
         decision = await call_next()
-        if not isinstance(decision, Accept) or decision.replaces_value:
+        if not isinstance(decision, Accept):
             return decision
-        content = result.content if decision.content is None else decision.content
-        if content is result.content and len(content) == 1:  # most calls
-            only = content[0]
-            if type(only) is Text and len(only.text) <= self._longest_text:
-                return decision
+        content = decision.content
+        if decision.replaces_value:
+            if content is not None or result.is_error:
+                return decision  # the host refuses it, and says why
+            content = execution.render(decision.value) if decision.rendered is None else decision.rendered
+        elif content is None:
+            content = result.content
+            if (
+                len(content) == 1
+                and type(only := content[0]) is Text
+                and len(only.text) <= self._longest_text
+            ):
+                return decision  # most calls
         if not self._is_oversized(content) or not self._reaches_model(execution, content):
             return decision
         shown = await self.get_spiller().shorten(execution, execution.name, content)
-        return decision if shown is None else attrs.evolve(decision, content=shown)
+        if shown is None:
+            return decision
+        if decision.replaces_value:
+            return attrs.evolve(decision, rendered=shown)
+        return attrs.evolve(decision, content=shown)
 
     @hookimpl(tryfirst=True)
     async def tools_ptc_dispatch_log(

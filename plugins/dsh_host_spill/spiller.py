@@ -63,10 +63,7 @@ class Spiller:
             b.text if isinstance(b, Text) else b for b in content if isinstance(b, (Text, Image))
         )
         # Redacted before it is cut, since half a secret would no longer be recognised.
-        pieces = [
-            getattr(execution, "redact", lambda same: same)(p) if isinstance(p, str) else p
-            for p in merged(texts_and_images, "\n")
-        ]
+        pieces = [execution.redact(p) if isinstance(p, str) else p for p in merged(texts_and_images, "\n")]
         if tokens_in(*pieces) <= self._limit:
             return as_blocks(pieces)
         spill = Spill(secrets.token_hex(8), pieces)

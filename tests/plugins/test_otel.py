@@ -11,11 +11,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import SpanKind, StatusCode
 
-from dsh_host import Block, ConfigError, Text, ToolExecution, ToolHints, open_host
+from dsh_host import Block, ConfigError, Text, ToolHints, open_host
 from dsh_host_otel import Telemetry
 from support import answering, calls, listener, make_tool, on_both_loops, plugin
-
-needs_redact = pytest.mark.skipif(not hasattr(ToolExecution, "redact"), reason="needs execution.redact")
 
 
 class Collector:
@@ -141,7 +139,6 @@ async def test_one_span_covers_every_attempt(seen, autojump_clock):
     assert [span.name for span in seen.spans] == [*["attempt"] * 3, "execute_tool t"]
 
 
-@needs_redact
 async def test_made_up_names_share_one_time_series(seen):
     async with seen.host() as host:
         await host.tools.execute(calls("one", "two"))
@@ -150,7 +147,6 @@ async def test_made_up_names_share_one_time_series(seen):
     assert (point.count, point.attributes["error.type"]) == (2, "UNKNOWN_TOOL")
 
 
-@needs_redact
 async def test_content_is_recorded_when_asked_for_and_is_redacted(seen):
     async with seen.host(make_tool(), record_arguments=True, record_results=True) as host:
         host.tools.redact(lambda text: text.replace('hunter"2', "***"))

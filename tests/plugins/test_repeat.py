@@ -1,9 +1,7 @@
 import pytest
 
-from dsh_host import Block, ConfigError, Deny, Text, ToolExecution, open_host
+from dsh_host import Block, ConfigError, Deny, Text, open_host
 from support import calls, listener, make_tool, note, on_both_loops, plugin
-
-needs_redact = pytest.mark.skipif(not hasattr(ToolExecution, "redact"), reason="needs execution.redact")
 
 
 def counting(*tools, plugins=(), **settings):
@@ -105,7 +103,6 @@ async def test_a_long_preview_is_cut():
     assert '- arguments: {"a":"01… (+10 more chars)\n' in later.content[0].text
 
 
-@needs_redact
 async def test_a_cut_preview_shows_no_part_of_a_secret():
     async with counting(thresholds=[2, 3], arguments_preview_chars=12) as host:
         host.tools.redact(lambda text: text.replace('hunter"2', "***"))

@@ -15,13 +15,10 @@ from dsh_host import (
     Image,
     Text,
     ToolError,
-    ToolExecution,
     ToolOutput,
     open_host,
 )
 from support import code, listener, logged, make_tool, note, on_both_loops, plugin
-
-needs_redact = pytest.mark.skipif(not hasattr(ToolExecution, "redact"), reason="needs execution.redact")
 
 LONG = "".join(f"line {number}\n" for number in range(2000))
 
@@ -269,13 +266,16 @@ async def test_a_limit_too_small_for_the_notice_is_reported():
         assert "no room for the notice" in host.plugins[0].reports[0]
 
 
-async def test_a_replaced_value_stays_replaced():
-    replace = plugin(tools_post_execute=listener(Accept(value=LONG)))
-    async with spilling(giving("original"), plugins=[replace]) as host:
-        assert (await host.tools.call("t")).value == LONG
+async def test_a_replaced_value_is_bounded_and_stays_replaced():
+    async def replace(execution):
+        return Accept(value=LONG) if execution.name == "t" else Accept()
+
+    async with spilling(giving("original"), plugins=[plugin(tools_post_execute=replace)]) as host:
+        result = await host.tools.call("t")
+        assert result.value == LONG
+        assert await read_all(host, id_in(result.text)) == LONG
 
 
-@needs_redact
 async def test_no_secret_from_a_listener_is_stored_or_cut_in_half(temporary):
     leak = plugin(tools_post_execute=listener(Accept([Text("hunter2" * 1000)])))
     async with spilling(giving("short"), plugins=[leak]) as host:
