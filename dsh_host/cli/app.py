@@ -14,6 +14,8 @@ COMMANDS = (
     "call",
     "tools",
     "plugins",
+    "new",
+    "check",
 )
 
 

@@ -17,9 +17,9 @@ _KINDS = {
     "guards": "guard",
     "waivers": "waive_approval",
     "path_hiders": "hide_paths",
-    "redactors": "redact",
     "admissions": "admit",
     "prompts": "prompt",
+    "delegates": "delegate",
 }
 
 
@@ -51,8 +51,8 @@ def intercept(host: Host, wrap: Callable[[Contribution], Function], *, innermost
             function = attrs.evolve(
                 function, redact=wrapped(rule, "redact", function.redact, function.redact)
             )
-        else:
-            function = wrapped(rule, _KINDS.get(field, field), function, function)
+        elif field in _KINDS:
+            function = wrapped(rule, _KINDS[field], function, function)
         return add_rule(field, attrs.evolve(rule, function=function))
 
     def wrapped_listeners(hook: str) -> Rules:

@@ -2,13 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any
 
 import pytest
-
-lazy from dsh_host.testing.rig import open_rig
-lazy from dsh_host.testing.virtual_time import run
 
 
 @pytest.fixture(params=["trio", "asyncio"])
@@ -25,21 +22,29 @@ def dsh_rig(request: pytest.FixtureRequest, dsh_loop: object) -> object:
     return dsh_loop  # the rig itself can be opened only inside that loop
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_pycollect_makeitem(collector: pytest.Module | pytest.Class, name: str, obj: object) -> None:
-    # Making the test a plain function this early keeps every async plugin's hands off it.
-    if (
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem(
+    collector: pytest.Module | pytest.Class, name: str, obj: object
+) -> Generator[None, Any, Any]:
+    if not (
         inspect.isfunction(obj)
         and inspect.iscoroutinefunction(obj)
         and collector.istestfunction(obj, name)
         and "dsh_rig" in inspect.signature(obj).parameters
     ):
-        setattr(collector.obj, name, _in_a_rig(obj))
+        return (yield)
+    # Collected again as a plain function, the test is of no interest to any async plugin.
+    setattr(collector.obj, name, plain := _in_a_rig(obj))
+    yield
+    return collector.ihook.pytest_pycollect_makeitem(collector=collector, name=name, obj=plain)
 
 
 def _in_a_rig(test: Callable[..., Any]) -> Callable[..., None]:
     @functools.wraps(test)
     def run_test(*instance: object, dsh_rig: Any, **fixtures: object) -> None:
+        # Not lazy imports, which pytest would set off as it searches this module for fixtures.
+        from dsh_host.testing import open_rig, run
+
         async def main() -> None:
             async with open_rig() as rig:
                 await test(*instance, dsh_rig=rig, **fixtures)

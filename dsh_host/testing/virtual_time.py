@@ -17,6 +17,7 @@ import trio
 import trio.testing
 
 from dsh_host.loop.base import LoopName
+from dsh_host.testing.threads import DaemonThreads
 
 type LoopFactory = Callable[[], asyncio.AbstractEventLoop]
 
@@ -50,8 +51,8 @@ class VirtualTime:
     def _may_answer(self, thread: threading.Thread) -> bool:
         if thread.name == "AnyIO worker thread":  # one pool serves every asyncio loop
             return bool(vars(thread)["queue"].unfinished_tasks)
-        in_a_loops_pool = thread.name.startswith(("Trio thread", "asyncio_"))  # which counts its own jobs
-        return not (in_a_loops_pool or thread in self._older_threads or thread is threading.current_thread())
+        in_trios_pool = thread.name.startswith("Trio thread")  # which counts its own jobs
+        return not (in_trios_pool or thread in self._older_threads or thread is threading.current_thread())
 
 
 def trio_tasks() -> list[trio.lowlevel.Task]:
@@ -116,7 +117,7 @@ class _AsyncioLoop(asyncio.SelectorEventLoop):
         return self._clock.now()
 
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
-        job = super().run_in_executor(executor, func, *args)
+        job = super().run_in_executor(executor or DaemonThreads(), func, *args)
         self._jobs.add(job)
         job.add_done_callback(self._jobs.discard)
         return job

@@ -7,7 +7,7 @@ from dsh_host.contract.decisions import Accept, Allow, Block, Deny
 from dsh_host.contract.definitions import ToolDefinition
 from dsh_host.contract.executions import ToolExecution
 from dsh_host.contract.results import ToolExecutionFailure, ToolExecutionResult, ToolExecutionSuccess
-from dsh_host.dispatch.approval import _as_answer
+from dsh_host.dispatch.approval import as_answer
 from dsh_host.dispatch.authorize import _is_well_formed
 from dsh_host.dispatch.outcomes import checked_failure, checked_info
 from dsh_host.schema.validation import compile_schema, violations_of_any
@@ -42,8 +42,7 @@ def guard_answer(answer: object) -> None:
 
 
 def approval(answer: Any, request: object) -> None:
-    taken = _as_answer(answer)
-    need(answer in (taken, taken.outcome), 'an outcome such as "allowed-once" or "rejected", or an Answer')
+    need(as_answer(answer), 'an outcome such as "allowed-once" or "rejected", or an Answer')
 
 
 def result(answer: object, execution: ToolExecution) -> None:

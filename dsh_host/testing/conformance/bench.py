@@ -163,5 +163,5 @@ class Bench:
         """Only a conditional tool needs a step's tool set, which might hide the probes."""
         with suppress(ToolActivationError):  # the spy on the condition has the fault
             if any(owner.tools.get(name) and not owner.tools.executable(name) for name in names):
-                return await owner.tools.resolve()
+                return await owner.tools.resolve(self.plan.model_selection)
         return None

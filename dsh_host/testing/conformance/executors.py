@@ -67,7 +67,7 @@ async def _check_policy(bench: Bench) -> None:
     ):
         before = bench.probes.scripted
         with bench.inner(**script):
-            ran = await _runs(bench, [(name, {})])
+            ran = [run for run in await _runs(bench, [(name, {"tag": name})]) if run.tag == name]
         if ran or bench.probes.scripted > before:
             bench.judge.record("executor-keeps-policy", EXECUTOR, f"{name} ran unapproved" if ran else None)
 
@@ -79,13 +79,14 @@ async def _check_barriers(bench: Bench, agentless: bool) -> None:
     ]
     runs = await _runs(bench, calls, agentless=agentless)
     # Between two barriers, a wrapper or the loop may let a later body begin first.
-    spans = [kinds[:tag].count("alone") * 2 + (kinds[tag] == "alone") for tag in (run.tag for run in runs)]
+    tags = [run.tag for run in runs if run.tag is not None]
+    spans = [kinds[:tag].count("alone") * 2 + (kinds[tag] == "alone") for tag in tags]
     fault = None
     if any(run.exclusive or other.exclusive for run in runs for other in run.beside):
         fault = "an exclusive call overlapped another"
     elif spans != sorted(spans):
-        fault = f"the calls of {kinds} began in the order {[run.tag for run in runs]}"
-    if fault or len(runs) >= len(calls):
+        fault = f"the calls of {kinds} began in the order {tags}"
+    if fault or len(tags) >= len(calls):
         bench.judge.record("executor-keeps-barriers", EXECUTOR, fault)
 
 

@@ -13,6 +13,7 @@ from dsh_host.testing.intercept import Contribution, Function
 _CHECKS: dict[str, Callable[[Any], None]] = {
     "waive_approval": answers.boolean,
     "redact": lambda text: answers.need(isinstance(text, str), "a string"),
+    "delegate": lambda body: answers.need(body is None or callable(body), "a function or None"),
     "prompt": lambda section: answers.need(isinstance(section.text, str), "a string or None"),
 }
 """Of the other rules' answers, the host reads only whether they are true."""

@@ -22,6 +22,7 @@ class Options(TypedDict, total=False):
     tools: Sequence[ToolDefinition]
     plugins: Sequence[object]
     deps: Sequence[object]
+    model_selection: object
     express: Express | None
     express_limit: int | None
     loops: Sequence[LoopName | LoopFactory]
@@ -42,6 +43,7 @@ class Plan:
     tools: Sequence[ToolDefinition] = ()
     plugins: Sequence[object] = ()
     deps: Sequence[object] = ()
+    model_selection: object = None
     express: Express | None = None
     express_limit: int | None = None
     loops: Sequence[LoopName | LoopFactory] = attrs.field(default=LOOPS)

@@ -53,6 +53,10 @@ async def ordinary_calls(bench: Bench) -> None:
                 f"the call to {call.name} with {brief(call.arguments)} gave {brief(result.text)}"
             )
     await bench.probe(*_SUCCEEDING)
+    for execution, _ in bench.probes.results:
+        if execution.verdicts:  # a listener that denies keeps its plugin's guard from being asked
+            with suppress(Exception):  # the spy on the guard has the fault
+                bench.agent.tools.check_guards(execution)
     await _check_tools(bench)  # now, since a call may have made the plugin register one
     for _ in range(10):  # some policies act on a model that is going round in circles
         await bench.probe(_ECHO)
@@ -78,7 +82,7 @@ async def _check_tools(bench: Bench) -> None:
 
 async def _show_a_step(bench: Bench) -> None:
     with suppress(Exception):  # spies have the fault of a condition, a rule or a prompt
-        async with bench.agent.step("anthropic") as step:
+        async with bench.agent.step("anthropic", model_selection=bench.plan.model_selection) as step:
             _ = step.system
 
 
@@ -104,7 +108,7 @@ async def denied_calls(bench: Bench) -> None:
     ):
         with bench.inner(**script):
             await bench.supplied()
-            await bench.probe(_ECHO, _ASK, ("probe_large", {}))
+            await bench.probe(_ECHO, _ASK, ("probe_alone", {}), ("probe_large", {}))
             if "tools_pre_execute" in script:
                 await bench.generated()
 

@@ -72,6 +72,7 @@ def _run_scenarios(plan: Plan, loop: LoopName | LoopFactory, ledger: Ledger) -> 
         if not Watchdog(judge, doing, plan.timeout).run(partial(run_trial, plan, scenario, judge), loop):
             judge.note(f"on {_label(loop)} the run ended early, during {doing}")
             return
+    ledger.record("finishes", PLUGIN, _label(loop), None)
 
 
 def _family(loop: LoopName | LoopFactory) -> LoopName:

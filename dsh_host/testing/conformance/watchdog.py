@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
-from contextvars import Context, ContextVar
+from contextvars import ContextVar
 from typing import Any
 
 import anyio
@@ -13,6 +13,7 @@ from dsh_host.loop.base import LoopName
 from dsh_host.loop.current import current_loop
 from dsh_host.testing.conformance.judge import Judge
 from dsh_host.testing.conformance.trial import PLUGIN
+from dsh_host.testing.threads import DaemonThreads
 from dsh_host.testing.virtual_time import LoopFactory, VirtualTime, run_on
 from dsh_host.values.errors import innermost
 
@@ -30,14 +31,11 @@ class Watchdog:
 
     def run(self, trial: Callable[[], Coroutine[Any, Any, bool]], loop: LoopName | LoopFactory) -> bool:
         """What `trial` returns or raises, or False if it hangs."""
-        clock, outcome = VirtualTime(), Future[bool]()
+        clock = VirtualTime()
 
-        def work() -> None:
+        def work() -> bool:
             _IN_TRIAL.set(True)
-            try:
-                outcome.set_result(run_on(clock, lambda: self._cancellable(trial), loop))
-            except BaseException as error:
-                outcome.set_exception(innermost(error))
+            return run_on(clock, lambda: self._cancellable(trial), loop)
 
         def outside_trials(record: logging.LogRecord) -> bool:
             return not _IN_TRIAL.get()
@@ -45,10 +43,11 @@ class Watchdog:
         # The host logs each fault that the suite provokes on purpose.
         logging.getLogger("dsh_host").addFilter(outside_trials)
         try:
-            threading.Thread(target=work, name="dsh-host check", daemon=True, context=Context()).start()
+            outcome = DaemonThreads().submit(work)
             wait([outcome, self._hung], self._timeout, "FIRST_COMPLETED")  # type: ignore[arg-type]
             if outcome.done() and not self._hung.done():
-                self._judge.record("finishes", PLUGIN)
+                if error := outcome.exception():
+                    raise innermost(error)
                 return outcome.result()
             self._give_up(f"it had not finished after {self._timeout:g} s")
             wait([outcome], _CLEAN_UP_SECONDS)
