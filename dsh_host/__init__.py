@@ -55,6 +55,14 @@ from dsh_host.contract.results import (
     ToolResult,
 )
 from dsh_host.contract.settings import HostSettings
+from dsh_host.contract.storage import (
+    ApprovalPending,
+    LoggedTurn,
+    PendingApproval,
+    SessionConflict,
+    SessionError,
+    SessionStore,
+)
 from dsh_host.contract.subjects import CommandSubject, PathSubject, Subject, TextSubject, ToolHints
 from dsh_host.host.agent import Agent
 from dsh_host.host.context import PluginContext
@@ -115,6 +123,7 @@ lazy from dsh_host.schema.dsl import (
 )
 lazy from dsh_host.schema.subset import assert_object_json_schema, assert_supported_json_schema
 lazy from dsh_host.schema.validation import validate_json_schema_value
+lazy from dsh_host.session.jsonl import JsonlStore
 
 __all__ = [
     "AbortError",
@@ -126,6 +135,7 @@ __all__ = [
     "Answer",
     "ApprovalAsked",
     "ApprovalOutcome",
+    "ApprovalPending",
     "ApprovalRequest",
     "Ask",
     "Audio",
@@ -150,11 +160,14 @@ __all__ = [
     "Image",
     "JsonSchemaError",
     "JsonValue",
+    "JsonlStore",
     "LimitError",
     "LiveEvent",
+    "LoggedTurn",
     "Next",
     "NextExecute",
     "PathSubject",
+    "PendingApproval",
     "PluginContext",
     "PluginError",
     "PluginHandle",
@@ -174,7 +187,10 @@ __all__ = [
     "SearchLineMatch",
     "SearchMatchesResultView",
     "SearchPathsResultView",
+    "SessionConflict",
+    "SessionError",
     "SessionEvent",
+    "SessionStore",
     "Signal",
     "Step",
     "Subject",

@@ -78,7 +78,7 @@ class Block:
 
 type PostToolDecision = Accept | Block
 
-type ApprovalOutcome = Literal["allowed-once", "rejected", "cancelled", "unavailable"]
+type ApprovalOutcome = Literal["allowed-once", "rejected", "cancelled", "unavailable", "deferred"]
 
 
 @attrs.frozen

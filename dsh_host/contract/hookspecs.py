@@ -53,7 +53,8 @@ class Hooks(Protocol):
     ) -> ApprovalOutcome | Answer:
         """Settle an `Ask`: `"allowed-once"`, `"rejected"`, `"cancelled"`, `"unavailable"` or an `Answer`.
 
-        The innermost answer is `"unavailable"`, and so is an exception or any other answer.
+        `"deferred"` leaves a step waiting for `agent.resume`; outside a step, or for a nested call, it counts
+        as `"unavailable"`. That is the innermost answer, and so is an exception or any other answer.
         Unlike other listeners, this one is cancelled when the signal fires.
         """
 
@@ -73,7 +74,8 @@ class Hooks(Protocol):
         """Review a result: return `Accept(...)`, perhaps with new content or value, or `Block(feedback)`.
 
         Failed, denied and unknown calls get here too. Call `call_next` at most once; the innermost answer
-        is `Accept()`. An exception, or any other answer, fails the call.
+        is `Accept()`. A new value is validated and rendered again, unless `rendered=` gives the content to
+        show for it. An exception, or any other answer, fails the call.
         """
 
     @hookspec

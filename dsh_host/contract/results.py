@@ -7,7 +7,7 @@ import attrs
 
 from dsh_host.values.content import ContentBlock, Text, UserMessage, text_of
 from dsh_host.values.frozen import NO_ITEMS, JsonValue
-from dsh_host.values.serialize import ALWAYS
+from dsh_host.values.serialize import ALWAYS, NEVER
 
 
 @attrs.frozen
@@ -31,10 +31,11 @@ class ToolErrorInfo:
 
 @attrs.frozen
 class ToolFailure:
-    """Why a call failed."""
+    """Why a call failed. `raised` is the class of the exception that did it, unless a `ToolError`."""
 
     message: str
     info: ToolErrorInfo | None = None
+    raised: type[BaseException] | None = attrs.field(default=None, kw_only=True, eq=False, metadata=NEVER)
 
 
 class _Readable:

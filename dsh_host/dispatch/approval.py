@@ -9,11 +9,12 @@ from dsh_host.contract.decisions import Answer, ApprovalOutcome, Ask
 from dsh_host.contract.events import ApprovalAsked
 from dsh_host.contract.executions import ApprovalRequest
 from dsh_host.contract.results import ToolErrorInfo, ToolExecutionFailure
+from dsh_host.contract.storage import ApprovalPending, PendingApproval
 from dsh_host.dispatch.call import Call
 from dsh_host.dispatch.outcomes import aborted, failure
 from dsh_host.session.log import Session
 from dsh_host.values.content import new_id
-from dsh_host.values.frozen import FrozenDict
+from dsh_host.values.frozen import FrozenDict, freeze
 from dsh_host.values.serialize import to_json
 from dsh_host.values.text import dump_json
 
@@ -26,7 +27,7 @@ _REFUSALS = {
 
 
 async def seek_approval(call: Call, ask: Ask, asker: str | None) -> ToolExecutionFailure | None:
-    """The refusal, unless the call is approved."""
+    """The refusal, unless the call is approved or postponed."""
     session = call.batch.session
     if session is None:
         call.note("approval", None, "unavailable", ask.rule)
@@ -34,7 +35,9 @@ async def seek_approval(call: Call, ask: Ask, asker: str | None) -> ToolExecutio
         return _refusal(message, "unavailable")
     inquiry = _Inquiry(call, ask, asker, session)
     answer = await inquiry.settle()
-    if answer.outcome == "allowed-once":
+    if answer.outcome == "deferred":
+        inquiry.postpone()
+    if answer.outcome in ("allowed-once", "deferred"):
         return None
     if answer.outcome == "cancelled" and call.batch.signal.aborted:
         return aborted(invoked=False)
@@ -74,10 +77,26 @@ class _Inquiry:
             )
         return answer
 
+    def postpone(self) -> None:
+        call, batch = self._call, self._call.batch
+        assert batch.step is not None
+        assert batch.log is not None
+        request = PendingApproval(
+            call.id, call.name, call.redact(call.arguments), call.card(), self._redacted(self._ask.reason)
+        )
+        data = {"turn": batch.log[0], "step": batch.log[1], **to_json(request)}
+        if request.arguments != call.arguments:
+            data["redacted"] = True
+        self._session.record("approval/deferred", freeze(data, 2 * batch.settings.max_json_depth + 8))
+        call.is_postponed = batch.step.was_deferred = True
+        batch.fail(ApprovalPending([request]))
+
     def _standing_answer(self) -> Answer | None:
         stated = self._session.of_type("approval/policy")
         if (stated[-1].data["policy"] if stated else self._call.batch.settings.approval) != "ask":
             return Answer("rejected")
+        if (step := self._call.batch.step) and (given := step.answer_for(self._call)):
+            return given
         if remembered := self._session.of_type("approval/standing"):
             key = self._key()
             for data in (event.data for event in remembered if event.data["key"] == key):
@@ -112,7 +131,10 @@ class _Inquiry:
         if batch.signal.aborted or loop.is_cancelled(batch.mark):
             return Answer("cancelled"), None
         answerer = next((plugin for known, plugin in self._answerers if known == given), None)
-        return _as_answer(given), answerer
+        answer = as_answer(given) or Answer("unavailable")
+        if answer.outcome == "deferred" and (batch.step is None or batch.parent is not None):
+            answer = Answer("unavailable")  # there is no step to come back to
+        return answer, answerer
 
     async def _ask_from(self, index: int, request: ApprovalRequest) -> object:
         listeners = self._call.policy.approval_request
@@ -132,7 +154,8 @@ class _Inquiry:
         self._session.record(type, FrozenDict({key: text for key, text in data.items() if text is not None}))
 
 
-def _as_answer(given: object) -> Answer:
+def as_answer(given: object) -> Answer | None:
+    """None for what is not an answer."""
     answer = Answer(given) if isinstance(given, str) else given  # type: ignore[arg-type]
     if (
         isinstance(answer, Answer)
@@ -140,4 +163,4 @@ def _as_answer(given: object) -> Answer:
         and all(isinstance(text, str | None) for text in (answer.message, answer.by))
     ):
         return answer
-    return Answer("unavailable")
+    return None

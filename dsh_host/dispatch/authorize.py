@@ -84,9 +84,19 @@ async def authorize(call: Call) -> ToolExecutionFailure | None:
     if isinstance(decision, Ask):
         if batch.previewing:
             batch.would_ask = True
-        elif refusal := await seek_approval(call, decision, deliberation.author(decision)):
+        elif (
+            refusal := await seek_approval(call, decision, deliberation.author(decision))
+        ) or call.is_postponed:
             return refusal
+    elif is_refused_beforehand(call):
+        return await seek_approval(call, Ask(), None)
     return meet_guards(call, call.policy.guards) or meet_new_guards(call)
+
+
+def is_refused_beforehand(call: Call) -> bool:
+    """A refusal given to `resume` stands, even if policy would not have asked."""
+    step = call.batch.step
+    return step is not None and call.id in step.answers and step.answers[call.id].outcome != "allowed-once"
 
 
 def meet_new_guards(call: Call) -> ToolExecutionFailure | None:

@@ -15,11 +15,13 @@ from dsh_host.contract.results import (
     ToolCallResult,
     ToolExecutionResult,
 )
+from dsh_host.contract.storage import ApprovalPending, SessionConflict
 from dsh_host.dispatch import pipeline
 from dsh_host.dispatch.call import Call
 from dsh_host.dispatch.gate import Gate
-from dsh_host.dispatch.lookup import look_up
+from dsh_host.dispatch.lookup import look_up, refuse
 from dsh_host.dispatch.scheduler import Scheduler, scheduling
+from dsh_host.dispatch.step_state import StepState
 from dsh_host.loop.base import CancelScope, Event
 from dsh_host.loop.signal import Signal
 from dsh_host.registry.admission import ToolSet, executable_view
@@ -61,8 +63,9 @@ class Batch:
     closed_event: Event | None = None
     origin: Batch | None = None
     """The batch whose executor opened this one."""
-    calls_by_id: dict[str, Call] | None = None
-    """Kept for a step, which must close any call that is left unanswered."""
+    step: StepState | None = None
+    halted = False
+    """It has failed, and nothing is left running that could still commit."""
     _interruption: BaseException | None = None
     _workers: CancelScope | None = None
     _links: tuple[Callable[[], object], ...] = ()
@@ -76,6 +79,7 @@ class Batch:
         self.scope = dispatcher.scope
         self.agent = dispatcher.agent
         self.session = dispatcher.session
+        self.saver = dispatcher.saver
         self.mark = loop.mark()
         self.signal = Signal()
         self.running: dict[Call, None] = {}
@@ -133,7 +137,7 @@ class Batch:
             lane.origin, lane.outer, lane.depth = self, self.outer, self.depth
             lane.tool_set, lane.log, lane.watcher = self.tool_set, self.log, self.watcher
             lane.is_recorded, lane.shown_name = self.is_recorded, self.shown_name
-            lane.calls_by_id = self.calls_by_id
+            lane.step = self.step
             lane.follow(self.signal)
         else:
             call = parent._call
@@ -165,9 +169,10 @@ class Batch:
             finally:
                 if gate is not None:
                     gate.free_slot()
-            await pipeline.complete(call)
-            if call.logged_at is not None and call.awaits_log_listeners():
-                await pipeline.log_nested(call)
+            if call.result is not None:
+                await pipeline.complete(call)
+                if call.logged_at is not None and call.awaits_log_listeners():
+                    await pipeline.log_nested(call)
         except Exception as error:
             self.fail(error)
         finally:
@@ -203,8 +208,11 @@ class Batch:
             registered = self.scope.layered.get(request.name)
             if registered is None or registered.definition is not definition:
                 call.registration, call.unregistered = self.dispatcher.runtime.adopt(definition), True
-        if self.calls_by_id is not None:
-            self.calls_by_id[request.id] = call
+        if (step := self.step) is not None:
+            step.calls[request.id] = call
+            call.logged_at = step.logged_at.get(request.id)
+            if request.id in step.refusals:
+                refuse(call, step.refusals[request.id])
         return call
 
     def begin_scheduling(self, workers: CancelScope) -> None:
@@ -236,6 +244,18 @@ class Batch:
     def result(self) -> ToolBatchResult:
         return ToolBatchResult(ReadOnlyList(self._results), self._contexts, self._concluded)
 
+    async def save(self) -> bool:
+        """Store the events so far. If that fails, so does the batch, and nothing more may start."""
+        try:
+            if self.saver is not None:
+                await self.saver.flush()
+        except Exception as error:
+            self.fail(error)
+            return False
+        except BaseException as error:
+            self.interrupt(error)
+        return True
+
     def note_interruption(self, error: BaseException) -> bool:
         """If `error` is the caller being stopped, keep it until every call has its result."""
         if isinstance(error, GeneratorExit):
@@ -261,8 +281,10 @@ class Batch:
         if self.failure is None:
             self.failure = error
 
-    def execution_error(self) -> ToolBatchExecutionError:
+    def execution_error(self) -> Exception:
         assert self.failure is not None
+        if isinstance(self.failure, (ApprovalPending, SessionConflict)):
+            return self.failure
         return ToolBatchExecutionError(self.failure, self.result())
 
     async def raise_if_stopped(self) -> None:

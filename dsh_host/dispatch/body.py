@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Coroutine
 from typing import Any
 
-from dsh_host.contract.callbacks import Body
+from dsh_host.contract.callbacks import Body, is_async_callable
 from dsh_host.contract.executions import ToolRunContext
 from dsh_host.contract.results import ToolExecutionResult
 from dsh_host.dispatch.authorize import meet_new_guards
@@ -23,10 +23,18 @@ _INTERRUPTED = sentinel("INTERRUPTED")
 def invoke(call: Call, signal: Signal) -> Coroutine[Any, Any, ToolExecutionResult]:
     """The body's result. Only the caller's own cancellation is raised."""
     assert call.registration is not None
-    body = call.registration.body
+    body = _delegated(call) if call.policy.delegates else call.registration.body
     if body.is_async and not body.uses_context:
         return _attempt(call, body, signal)
     return _attempt_shielded(call, body, signal)
+
+
+def _delegated(call: Call) -> Body:
+    assert call.registration is not None
+    for rule in reversed(call.policy.delegates):
+        if (execute := rule.function(call.registration.definition)) is not None:
+            return Body(execute, is_async_callable(execute))
+    return call.registration.body
 
 
 async def _attempt_shielded(call: Call, body: Body, outer: Signal) -> ToolExecutionResult:

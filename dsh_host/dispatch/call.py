@@ -65,6 +65,7 @@ class Call:
     context: Context
     redaction: Redaction | None = None
     logged_at: int | None = None
+    logged_data: JsonValue = None
 
     # Set on the way.
     result: ToolExecutionResult | None = None
@@ -80,6 +81,7 @@ class Call:
     body_result: ToolExecutionResult | None = None
     deferred: Sequence[UserMessage] = NO_ITEMS
     concluded = False
+    is_postponed = False
     holds_gate = False
     committed = False
     answered: Event | None = None
@@ -137,7 +139,8 @@ class Call:
         return self._view
 
     def note(self, stage: Any, plugin: str | None, outcome: str, rule: str | None = None) -> None:
-        self.verdicts = [*self.verdicts, Verdict(stage, plugin, outcome, rule)]
+        scrub = self.batch.dispatcher.runtime.scrub
+        self.verdicts = [*self.verdicts, Verdict(stage, plugin, outcome, rule and scrub(rule))]
 
     def wrong_answer(self, what: str, rule: Rule, answer: object, expected: str) -> ToolError:
         """Note that a listener or guard broke its contract."""
@@ -158,8 +161,10 @@ class Call:
 
     def failure_from(self, error: BaseException) -> ToolExecutionFailure:
         cause = innermost(error)
-        code = cause.code if isinstance(cause, ToolError) else None
-        return failure(self.explain(error), ToolErrorInfo(type(cause).__name__, str(code)) if code else None)
+        if not isinstance(cause, ToolError):
+            return failure(self.explain(error), raised=type(cause))
+        info = ToolErrorInfo(type(cause).__name__, str(cause.code)) if cause.code else None
+        return failure(self.explain(error), info)
 
     def explain(self, error: BaseException) -> str:
         """What the model is told about an exception. An unexpected one is logged too."""
@@ -173,17 +178,19 @@ class Call:
             self.log(logging.ERROR, message, error)
             return message
         self.log(logging.ERROR, "unexpected exception", error)
+        message = self.batch.dispatcher.runtime.scrub(message)
         symptoms, cure = _OTHER_LOOP[self.batch.loop.name]
         return f"{message} (this code needs {cure})" if any(each in message for each in symptoms) else message
 
     def log(self, level: int, what: str, error: BaseException) -> None:
         if not logger.isEnabledFor(level):
             return
-        if self.redaction is None:
+        runtime = self.batch.dispatcher.runtime
+        if self.redaction is None and not runtime.secrets.has_secrets:
             logger.log(level, "call %r of tool %r: %s", self.id, self.name, what, exc_info=error)
             return
         try:
-            trace = self.redaction.text("".join(traceback.format_exception(error)))
+            trace = runtime.scrub(self.redact("".join(traceback.format_exception(error))))
         except RedactionError:
             trace = type(error).__name__
         logger.log(level, "call %r of tool %r: %s\n%s", self.id, self.name, what, trace)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from typing import Protocol
 
 from dsh_host.contract.decisions import PolicyPreview
 from dsh_host.contract.definitions import ToolDefinition
@@ -9,6 +10,7 @@ from dsh_host.contract.executors import ToolBatchInput, ToolExecutor
 from dsh_host.contract.protocols import AgentView
 from dsh_host.contract.results import ToolBatchExecutionError, ToolBatchResult, ToolCall
 from dsh_host.contract.settings import HostSettings
+from dsh_host.contract.storage import ApprovalPending, SessionConflict
 from dsh_host.dispatch import pipeline
 from dsh_host.dispatch.batch import Batch, check_limit
 from dsh_host.dispatch.call import CURRENT_CALL, Call
@@ -23,10 +25,20 @@ from dsh_host.session.log import Session
 from dsh_host.values.errors import ClosedError, LimitError
 
 
+class Secrets(Protocol):
+    """The values that the configuration took from the environment."""
+
+    @property
+    def has_secrets(self) -> bool: ...
+    def scrub(self, text: str) -> str: ...
+
+
 class Runtime:
     """What every scope of one host shares."""
 
-    def __init__(self, loop: Loop, settings: HostSettings, background: Nursery) -> None:
+    def __init__(self, loop: Loop, settings: HostSettings, background: Nursery, secrets: Secrets) -> None:
+        self.scrub = secrets.scrub
+        self.secrets = secrets
         self.loop = loop
         self.settings = settings
         self.background = background
@@ -52,6 +64,7 @@ class Dispatcher:
         self.scope = scope
         self.agent = agent
         self.session = session
+        self.saver = session.saver if session else None
         self.gate = None if agent is None else Gate()
         self.batches: dict[Batch, None] = {}
         self.closed = False
@@ -105,6 +118,8 @@ class Dispatcher:
             if len(calls) > 1:
                 self.check_size(calls)
             executor = self.scope.selected_executor() if batch.parent is None else None
+            if batch.saver is not None:
+                return await _stored(executor, batch, calls, limit)
             if executor is None:
                 return await batch.run_natively(calls, limit)
             return await _delegate(executor, batch, calls, limit)
@@ -126,27 +141,28 @@ class Dispatcher:
             )
         return PolicyPreview("ask" if batch.would_ask else "allow", call.verdicts)
 
-    async def wait_for_batches(self) -> None:
-        """Wait for every batch but those that the current code is part of."""
-        while batch := next(self._other_batches(), None):
-            batch.closed_event = batch.closed_event or self.runtime.loop.event()
-            await batch.closed_event.wait()
 
-    def calls_involving(self, plugin: str) -> list[Call]:
-        """The running calls that use something of this plugin's, and that it is safe to wait for."""
-        return [
-            call
-            for batch in self._other_batches()
-            for call in batch.running
-            if call.policy.involves(plugin) or (call.registration and call.registration.plugin == plugin)
-        ]
-
-    def _other_batches(self) -> Iterator[Batch]:
-        own = {batch for call in enclosing_calls() for batch in (call.batch, call.batch.origin)}
-        if any(batch in own for batch in self.batches):
-            # The others may be waiting at the gate that the current call holds.
-            return iter(())
-        return iter(list(self.batches))
+async def _stored(
+    executor: ToolExecutor | None, batch: Batch, calls: Sequence[ToolCall], limit: int
+) -> ToolBatchResult:
+    """Run a batch whose events must be in the store before its caller hears of it."""
+    assert batch.session is not None
+    await batch.session.load()
+    try:
+        outcome = await (
+            _delegate(executor, batch, calls, limit) if executor else batch.run_natively(calls, limit)
+        )
+    except ApprovalPending:
+        batch.failure = None  # it is pending only once that is stored
+        if await batch.save() and not batch.interrupted:
+            raise
+    except BaseException:
+        await batch.save()
+        raise
+    else:
+        await batch.save()
+    await batch.raise_if_stopped()
+    return outcome
 
 
 async def _delegate(
@@ -161,7 +177,7 @@ async def _delegate(
             raise TypeError(
                 f"{type(executor).__name__}.execute must return one result for each call, in order"
             )
-    except ToolBatchExecutionError:
+    except ToolBatchExecutionError, ApprovalPending, SessionConflict:
         raise
     except Exception as error:
         raise ToolBatchExecutionError(error, batch.result()) from error

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from dsh_host.contract.events import SessionEvent
 from dsh_host.contract.executions import PtcDispatchLog
 from dsh_host.contract.results import ToolExecutionResult
 from dsh_host.dispatch.arguments import is_too_long
 from dsh_host.dispatch.call import Call
+from dsh_host.dispatch.presentation import result_card
 from dsh_host.dispatch.redaction import Redaction, RedactionError
 from dsh_host.registry.policy import Rules
 from dsh_host.session.log import Session
@@ -20,7 +22,27 @@ from dsh_host.values.text import dump_json
 
 def log_call(call: Call, session: Session, position: tuple[int, int]) -> None:
     data = {"turn": position[0], "step": position[1], "callId": call.id, "name": call.name}
-    call.logged_at = session.record("tool/call", FrozenDict(data | _logged_arguments(call))).seq
+    call.logged_at = session.record(
+        "tool/call", FrozenDict(data | _logged_arguments(call) | _stored_card(call))
+    ).seq
+
+
+def _stored_card(call: Call) -> dict[str, Any]:
+    """A stored session can be replayed without its tools, so it holds their cards."""
+    if call.batch.saver is None or call.definition is None or call.definition.present_call is None:
+        return {}
+    return {"card": freeze(to_json(call.card()))}
+
+
+def log_dispatch(call: Call) -> None:
+    """From here on, the call may have had an effect."""
+    batch = call.batch
+    assert batch.session is not None
+    assert batch.log is not None
+    turn, step = batch.log
+    batch.session.record(
+        "tool/dispatch", FrozenDict(turn=turn, step=step, callId=call.id, callSeq=call.logged_at)
+    )
 
 
 def _logged_arguments(call: Call) -> dict[str, Any]:
@@ -52,7 +74,8 @@ def log_result(
     result: ToolExecutionResult,
     call_seq: int,
     verdicts: Sequence[object] = (),
-) -> None:
+    card: object = None,
+) -> SessionEvent:
     message = FrozenDict(
         id=new_id(),
         role="tool",
@@ -61,12 +84,17 @@ def log_result(
         content=freeze(to_json(result.content)),
         isError=result.is_error,
     )
-    data = FrozenDict(turn=position[0], step=position[1], message=message, **_details(result, verdicts))
-    session.record("tool/result", data, answers=call_seq)
+    details = _details(result, verdicts, card)
+    if result.additional_contexts:
+        details["additionalContexts"] = freeze(to_json(result.additional_contexts))
+    if result.concludes_turn:
+        details["concludesTurn"] = True
+    data = FrozenDict(turn=position[0], step=position[1], message=message, **details)
+    return session.record("tool/result", data, answers=call_seq)
 
 
-def _details(result: ToolExecutionResult, verdicts: Sequence[object]) -> dict[str, Any]:
-    details = {}
+def _details(result: ToolExecutionResult, verdicts: Sequence[object], card: object) -> dict[str, Any]:
+    details = {} if card is None else {"card": freeze(to_json(card))}
     if result.error is not None and result.error.info is not None:
         details["error"] = freeze(to_json(result.error.info))
     if result.meta is not None:
@@ -90,17 +118,19 @@ def log_nested_call(call: Call, parent: Call, session: Session) -> None:
         name=call.name,
         arguments=arguments,
     )
-    call.logged_at = session.record("tool/ptc-dispatch-start", data).seq
+    call.logged_data = data
+    call.logged_at = session.record("tool/ptc-dispatch-start", FrozenDict(data | _stored_card(call))).seq
 
 
 def log_nested_result(call: Call, session: Session, content: Sequence[ContentBlock]) -> None:
     assert call.result is not None
-    assert call.logged_at is not None
+    # A card made from the whole result would undo what a listener cut from the log.
+    card = result_card(call, call.result) if session.saver and content == call.result.content else None
     data = FrozenDict(
-        session.events[call.logged_at].data,
+        call.logged_data,
         isError=call.result.is_error,
         content=freeze(to_json(content)),
-        **_details(call.result, call.verdicts),
+        **_details(call.result, call.verdicts, card),
     )
     session.record("tool/ptc-dispatch", data)
 

@@ -15,11 +15,14 @@ NOT_DISPATCHED = ToolErrorInfo("AbortError", "ABORTED_BEFORE_DISPATCH")
 
 
 def failure(
-    message: str, info: ToolErrorInfo | None = None, contexts: Sequence[UserMessage] = NO_ITEMS
+    message: str,
+    info: ToolErrorInfo | None = None,
+    contexts: Sequence[UserMessage] = NO_ITEMS,
+    raised: type[BaseException] | None = None,
 ) -> ToolExecutionFailure:
     message = well_formed(message)
     return ToolExecutionFailure(
-        ToolFailure(message, info), ReadOnlyList([Text(f"Error: {message}")]), None, contexts
+        ToolFailure(message, info, raised=raised), ReadOnlyList([Text(f"Error: {message}")]), None, contexts
     )
 
 
@@ -71,7 +74,7 @@ def checked_failure(authored: ToolExecutionFailure, max_depth: int) -> ToolExecu
             f"tool result must be losslessly JSON-serializable: {cause.describe('meta')}"
         ) from None
     return ToolExecutionFailure(
-        ToolFailure(well_formed(error.message), checked_info(error.info)),
+        ToolFailure(well_formed(error.message), checked_info(error.info), raised=error.raised),
         checked_content(authored.content),
         meta,
         checked_messages(authored.additional_contexts),

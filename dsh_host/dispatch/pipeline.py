@@ -1,6 +1,7 @@
 """The three phases of a call, as a scheduler sees them: prepare, dispatch and complete.
 
-Whatever a tool or a listener does, each phase returns. Only the host's own failure is raised.
+Whatever a tool or a listener does, each phase returns. A call is left with no result only if its batch
+has failed, or its approval was deferred.
 """
 
 from collections.abc import Coroutine
@@ -41,7 +42,15 @@ async def prepare(call: Call) -> bool:
         call.reviewed = not isinstance(call.refusal, LossyArgumentsError)
         return False
     policy, tool = call.policy, call.registration
-    if policy.tools_pre_execute or policy.guards or (tool and tool.needs_approval):
+    if (
+        policy.tools_pre_execute
+        or policy.guards
+        or (tool and tool.needs_approval)
+        or (batch.step and batch.step.answers)
+    ):
+        # Policy may wait for long, so the model's turn and the results so far are stored first.
+        if batch.saver is not None and _may_wait_first(call) and not await batch.save():
+            return False
         try:
             call.result = await run_in(call.context, authorize(call))
         except BaseException as error:
@@ -49,14 +58,23 @@ async def prepare(call: Call) -> bool:
                 call.result = aborted(invoked=False)
             else:
                 call.result, call.reviewed = call.failure_from(error), False
+        if call.is_postponed:
+            return False
         if call.result is None and batch.signal.aborted:
             call.result = aborted(invoked=False)
     return call.result is None
 
 
+def _may_wait_first(call: Call) -> bool:
+    """Among overlapping calls only the first saves, so that the rest can share their markers' write."""
+    assert call.registration is not None
+    waits = call.policy.tools_pre_execute or call.registration.needs_approval
+    return bool(waits) and call.batch.log is not None and len(call.batch.running) == 1
+
+
 def _announce(call: Call) -> None:
     batch, parent = call.batch, call.parent
-    if batch.session is not None:
+    if batch.session is not None and call.logged_at is None:  # a resumed call is logged already
         if batch.log is not None:
             journal.log_call(call, batch.session, batch.log)
         elif parent is not None:
@@ -69,6 +87,10 @@ async def dispatch(call: Call) -> None:
     """Run the wrappers and the body. This is the only phase in which calls overlap."""
     batch = call.batch
     result: ToolExecutionResult
+    if batch.saver is not None and batch.log is not None:
+        journal.log_dispatch(call)
+        if not await batch.save():
+            return
     call.dispatching = True
     try:
         work = run_wrapped(call) if call.policy.tools_execute else invoke(call, batch.signal)
@@ -112,7 +134,7 @@ async def _let_others_run(call: Call) -> None:
         call.batch.interrupt(error)
 
 
-async def complete(call: Call) -> ToolExecutionResult:
+async def complete(call: Call) -> None:
     """Review and finalize the result, tell the observers, and commit it to the log and the batch."""
     batch, policy, definition = call.batch, call.policy, call.definition
     result = call.result
@@ -142,10 +164,16 @@ async def complete(call: Call) -> ToolExecutionResult:
     call.result = result
     if policy.tools_result:
         call.observe(policy.tools_result, "tools_result", result)
-    if batch.is_recorded:
-        _publish(call, result)
+    if call.logged_at is not None:
+        _log_result(call, result)
     batch.commit(call, result)
-    return result
+    if batch.watcher is not None:
+        if batch.log is not None:
+            await batch.save()
+        parent_id = call.parent.id if call.parent else None
+        batch.watcher(
+            CallFinished(call.id, call.name, result, result_card(call, result), call.verdicts, parent_id)
+        )
 
 
 def _rewritten(call: Call, rewrite: ContentRewriter, result: ToolExecutionResult) -> ToolExecutionResult:
@@ -169,18 +197,15 @@ async def run_listeners[T](call: Call, chain: Coroutine[Any, Any, T]) -> T:
     return answer
 
 
-def _publish(call: Call, result: ToolExecutionResult) -> None:
-    batch, parent = call.batch, call.parent
-    if batch.session is not None and call.logged_at is not None:
-        if batch.log is not None:
-            journal.log_result(batch.session, batch.log, call.id, result, call.logged_at, call.verdicts)
-        elif not call.awaits_log_listeners():
-            journal.log_nested_result(call, batch.session, result.content)
-    if batch.watcher is not None:
-        card = result_card(call, result)
-        batch.watcher(
-            CallFinished(call.id, call.name, result, card, call.verdicts, parent.id if parent else None)
-        )
+def _log_result(call: Call, result: ToolExecutionResult) -> None:
+    batch = call.batch
+    assert batch.session is not None
+    assert call.logged_at is not None
+    if batch.log is not None:
+        card = batch.saver and result_card(call, result)
+        journal.log_result(batch.session, batch.log, call.id, result, call.logged_at, call.verdicts, card)
+    elif not call.awaits_log_listeners():
+        journal.log_nested_result(call, batch.session, result.content)
 
 
 async def log_nested(call: Call) -> None:

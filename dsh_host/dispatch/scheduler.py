@@ -34,7 +34,7 @@ class _Answer:
         call = self._call
         if not call.committed:
             call.answered = call.answered or call.batch.loop.event()
-            if call.batch.failure is None:
+            if not call.batch.halted:
                 yield from call.answered.wait().__await__()
         if not call.committed:
             raise call.batch.execution_error()
@@ -52,6 +52,7 @@ class Scheduler:
         self._open: deque[Call] = deque()
         """Started and not yet committed."""
         self._lane_taken = False
+        self._commits_stopped = False
         self._worker_on_its_way = False
         self._tasks = 0
         self._log_writes = 0
@@ -95,15 +96,22 @@ class Scheduler:
             await function(*args)
         except BaseException as error:
             self._batch.fail(error)
-            for call in (*self._open, *self._queued):
-                if call.answered is not None:
-                    call.answered.set()
-            self._gate.stop_waiting(self)
+            self._commits_stopped = True
         finally:
             self._tasks -= 1
+            if self._batch.failure is not None:
+                self._halt()
             if self._idle is not None and self._is_idle():
                 self._closed = True
                 self._idle.set()
+
+    def _halt(self) -> None:
+        self._gate.stop_waiting(self)
+        if not self._tasks:
+            self._batch.halted = True
+            for call in (*self._open, *self._queued):
+                if call.answered is not None:
+                    call.answered.set()
 
     def _is_idle(self) -> bool:
         return not self._tasks and (self._batch.failure is not None or not (self._queued or self._open))
@@ -117,6 +125,8 @@ class Scheduler:
             finally:
                 self._lane_taken = False
             if call is None:
+                if self._batch.saver is not None and self._open:  # results need not wait for a slow neighbour
+                    await self._batch.save()
                 return
             # With a full pool the lane is still needed, to queue for a slot that another batch holds.
             if self._open[0].result is not None or (
@@ -131,12 +141,12 @@ class Scheduler:
     async def _advance(self) -> Call | None:
         """Commit what is ready and start what may start, until some call needs dispatching."""
         batch, gate, queued, started = self._batch, self._gate, self._queued, self._open
-        while batch.failure is None:
+        while not self._commits_stopped:
             if started and started[0].result is not None:
                 await pipeline.complete(started[0])
                 self._retire(started.popleft())
                 continue
-            if not queued or self._log_writes > self._limit:
+            if not queued or batch.failure is not None or self._log_writes > self._limit:
                 return None
             call = queued[0]
             if batch.signal.aborted:

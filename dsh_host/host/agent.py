@@ -1,9 +1,11 @@
 """An agent: a scope with a session, its deps, and the steps that it takes."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from dsh_host.contract.executions import missing_dep
+from dsh_host.contract.decisions import Answer, ApprovalOutcome
+from dsh_host.contract.executions import ToolActivationContext, missing_dep
+from dsh_host.contract.storage import LoggedTurn, PendingApproval, SessionStore
 from dsh_host.dispatch.dispatcher import Dispatcher
 from dsh_host.dispatch.redaction import Redaction
 from dsh_host.host.owner import ScopeOwner
@@ -12,7 +14,11 @@ from dsh_host.loop.signal import Signal
 from dsh_host.registry.scope import Scope
 from dsh_host.session.log import Session
 from dsh_host.values.frozen import JsonValue
+lazy from dsh_host.host.recovery import recover
+lazy from dsh_host.host.replies import messages_of
 lazy from dsh_host.host.step import Step
+lazy from dsh_host.session.history import pending_approval, read_steps
+lazy from dsh_host.session.saving import Saver
 lazy from dsh_host.wire.formats import FormatName
 
 if TYPE_CHECKING:
@@ -22,13 +28,21 @@ if TYPE_CHECKING:
 class Agent(ScopeOwner):
     """Get one from `host.agent(id)`. It sees its ancestors' tools and is bound by their policy."""
 
-    def __init__(self, host: Host, id: str, parent: Agent | None, deps: Iterable[object]) -> None:
+    def __init__(
+        self,
+        host: Host,
+        id: str,
+        parent: Agent | None,
+        deps: Iterable[object],
+        store: SessionStore | None,
+        keep_events: int | None,
+    ) -> None:
         self.id = id
         self.parent = parent
-        self.session = Session(self._redact)
+        saver = None if store is None else Saver(store, id, host._runtime.loop, host._runtime.background)
+        self.session = Session(self._redact, saver, keep_events)
         self._deps = tuple(deps)
         self._states: list[AgentState[Any]] = []
-        self._turn, self._step = 1, 0
         above = parent or host
         scope = Scope(above._scope, host._tools_changed)
         super().__init__(host, above, Dispatcher(host._runtime, scope, self, self.session))
@@ -36,12 +50,44 @@ class Agent(ScopeOwner):
     @property
     def turn(self) -> int:
         """Counts from 1. A turn ends with a reply that has no calls, a concluding result, or `end_turn`."""
-        return self._turn
+        return self.session.position[0]
 
     def end_turn(self) -> None:
         """Say that the user has spoken again, in the middle of a turn."""
-        if self._step:
-            self._turn, self._step = self._turn + 1, 0
+        if self.session.position[1]:
+            self.session.position = self.turn + 1, 0
+
+    def next_position(self) -> tuple[int, int]:
+        """Take the next `(turn, step)`, to log a batch with: `tools.execute(calls, log=...)`."""
+        turn, step = self.session.position
+        self.session.position = turn, step + 1
+        return self.session.position
+
+    @property
+    def pending(self) -> list[PendingApproval]:
+        """The calls that wait for `resume`."""
+        return [pending_approval(step.deferred) for step in self._loaded().unfinished if step.deferred]
+
+    async def resume(
+        self,
+        answers: Mapping[str, ApprovalOutcome | Answer] | None = None,
+        *,
+        model_selection: object = None,
+        signal: Signal | None = None,
+    ) -> list[dict[str, Any]]:
+        """Finish what a crash or a deferred approval left, and return what `step.run` would have.
+
+        `answers` are by call id. Raises `ApprovalPending` while some call still waits.
+        """
+        self._dispatcher.require_open()
+        return await recover(
+            self, answers or {}, ToolActivationContext(self, model_selection, signal or Signal())
+        )
+
+    def history(self) -> list[LoggedTurn]:
+        """Each finished step of a stored session, as the log has it."""
+        finished = (step for step in read_steps(self._loaded().events) if step.reply and step.is_finished)
+        return [LoggedTurn(step.reply["format"], *messages_of(step)) for step in finished]
 
     def require[T](self, kind: type[T]) -> T:
         """The first dep of this type: the agent's own, then its ancestors'. Raises `ToolError`."""
@@ -68,6 +114,11 @@ class Agent(ScopeOwner):
 
     async def __aenter__(self) -> Self:
         self._dispatcher.require_open()
+        try:
+            await self.session.load()
+        except BaseException:
+            await self._close(shielded=True)
+            raise
         return self
 
     async def __aexit__(self, kind: object, error: object, trace: object) -> None:
@@ -76,9 +127,10 @@ class Agent(ScopeOwner):
     def __repr__(self) -> str:
         return f"<Agent {self.id!r}>"
 
-    def _next_position(self) -> tuple[int, int]:
-        self._step += 1
-        return self._turn, self._step
+    def _loaded(self) -> Session:
+        if not self.session.is_loaded:
+            raise RuntimeError("the session is not loaded yet: use `async with host.agent(...) as agent`")
+        return self.session
 
     def _redact(self, data: JsonValue) -> JsonValue:
         self._require_held()  # a closed agent has lost its redactors

@@ -76,10 +76,14 @@ class PluginContext:
         return self._config.resolve_path(path)
 
     def protect(self, path: str | PathLike[str]) -> Disposer:
-        """Add to `host.protected_paths` a file or folder that would give a model power if it could write it."""
+        """Add a file or folder to `host.protected_paths`, which no tool may write."""
         protected, added = self.host._protected, [self.resolve_path(path)]
         protected += added
         return self._handle._own(lambda: protected.remove(added.pop()) if added else None)
+
+    def pin(self, name: str, value: str) -> Disposer:
+        """Note a setting that gives calls their meaning. A step resumes only under the same value."""
+        return self.tools._add_rule("pins", lambda: (f"{self.name} {name}", value))
 
     def state[T](self, factory: Callable[[], T]) -> AgentState[T]:
         """One `factory()` for each agent, made on first use of `.of(agent)` and freed with the agent."""

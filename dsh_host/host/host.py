@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dsh_host.contract.definitions import ToolDefinition
 from dsh_host.contract.settings import HostSettings
+from dsh_host.contract.storage import SessionStore
 from dsh_host.dispatch.dispatcher import Dispatcher, Runtime
 from dsh_host.host.agent import Agent
 from dsh_host.host.config import Config, ConfigSource
@@ -49,8 +50,26 @@ class Host(ScopeOwner):
         """
         return list(dict.fromkeys(each for path in self._protected[:] for each in (path, path.resolve())))
 
-    def agent(self, id: str, *, parent: Agent | None = None, deps: Iterable[object] = ()) -> Agent:
-        """Open an agent. Close it with `aclose`, or use it as an async context manager."""
+    def agent(
+        self,
+        id: str,
+        *,
+        parent: Agent | None = None,
+        deps: Iterable[object] = (),
+        session: SessionStore | None = None,
+        keep_events: int | None = None,
+    ) -> Agent:
+        """Open an agent. Close it with `aclose`, or use it as an async context manager.
+
+        With `session`, its log is kept in that store, and entering it loads what is there.
+        `keep_events` lets all but that many of the latest events go from memory.
+        """
+        if session is not None and not (hasattr(session, "load") and hasattr(session, "append")):
+            raise TypeError(
+                f"session must be a store such as JsonlStore(folder), not {type(session).__name__}"
+            )
+        if keep_events is not None and (type(keep_events) is not int or keep_events < 1):
+            raise ValueError("keep_events must be a positive integer")
         if not isinstance(id, str) or not id:
             raise TypeError(f"an agent's id must be a string that is not empty, not {id!r}")
         if parent is not None and not (isinstance(parent, Agent) and parent._host is self):
@@ -58,7 +77,9 @@ class Host(ScopeOwner):
         (parent or self)._dispatcher.require_open()
         if id in self._agents:
             raise ValueError(f'agent "{id}" is already open: close it first, or choose another id')
-        agent = self._agents[id] = Agent(self, id, parent, deps)
+        agent = self._agents[id] = Agent(self, id, parent, deps, session, keep_events)
+        if isinstance(path := getattr(session, "path", None), Path) and path not in self._protected:
+            self._protected.append(path)
         return agent
 
     def _watch_changes(self, owner: ScopeOwner, observers: Rules) -> None:
@@ -100,16 +121,16 @@ def open_host(
 async def hosting(
     tools: Iterable[ToolDefinition],
     plugins: Iterable[object],
-    source: ConfigSource,
+    source: ConfigSource | Config,
     autoload: bool | Iterable[str],
     *,
     tolerant: bool,
 ) -> AsyncIterator[Host]:
     """With `tolerant`, every plugin is optional. That is for listing them, never for running calls."""
-    loop, config = current_loop(), Config(source)
+    loop, config = current_loop(), source if isinstance(source, Config) else Config(source)
     candidates = discover(config, autoload, list(plugins))
     async with loop.tasks() as background:
-        host = Host(Runtime(loop, config.settings, background), config)
+        host = Host(Runtime(loop, config.settings, background, config), config)
         try:
             with host._block:
                 for definition in tools:

@@ -96,7 +96,7 @@ class ScopeOwner:
     async def _close(self, *, shielded: bool) -> None:
         if self._closing is None and not self._released:
             self._refuse_new_batches()
-            if self._below or self._dispatcher.batches or self._has_plugins():
+            if self._below or self._dispatcher.batches or self._has_plugins() or self._dispatcher.saver:
                 self._closing = Closing(self._host, self._drain_and_release)
             else:
                 self._release()
@@ -107,13 +107,17 @@ class ScopeOwner:
         try:
             while self._dispatcher.batches:
                 await wait_for_batch(next(iter(self._dispatcher.batches)))
-            await close_all(*(each.aclose for each in self._below), self._close_plugins)
+            await close_all(*(each.aclose for each in self._below), self._close_plugins, self._close_session)
         finally:
             self._release()
 
     async def _close_plugins(self) -> None:
         if self._has_plugins():
             await self._plugins.aclose()
+
+    async def _close_session(self) -> None:
+        if self._dispatcher.saver is not None:
+            await self._dispatcher.saver.close()
 
     def _release(self) -> None:
         self._released = True

@@ -93,6 +93,13 @@ class ToolsService:
         """
         return self._add_rule("redactors", Redactor(_plain(redact, "a redactor"), hold))
 
+    def delegate(self, rule: Callable[[ToolDefinition], Callable[[Any, Any], Any] | None]) -> Disposer:
+        """Run a tool by `rule(definition)`, a function of `(args, context)`, where that is not None.
+
+        It stands in for the body alone: policy, wrappers, validation and the log stay as they are.
+        """
+        return self._add_rule("delegates", _plain(rule, "a delegate rule"))
+
     def _add_rule(self, kind: str, function: Callable[..., Any]) -> Disposer:
         return self._add(self._scope.add_rule, kind, Rule(function, self._plugin_name))
 

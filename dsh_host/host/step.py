@@ -10,13 +10,17 @@ from dsh_host.contract.events import LiveEvent
 from dsh_host.contract.executions import ToolActivationContext
 from dsh_host.contract.executors import ResolvedToolSet, ToolPromptSection
 from dsh_host.contract.results import ToolBatchResult, ToolCall
-from dsh_host.dispatch.unanswered import close_unanswered
+from dsh_host.dispatch.step_state import StepState
+from dsh_host.dispatch.steps import run_step
 from dsh_host.host.feed import Feed
 from dsh_host.loop.signal import Signal
 from dsh_host.registry import admission
 from dsh_host.values.errors import ClosedError
 from dsh_host.values.text import well_formed
 from dsh_host.wire.formats import FormatName, ModelTurn, WireNames, get_format
+lazy from dsh_host.host.recovery import recover
+lazy from dsh_host.host.replies import log_reply
+lazy from dsh_host.session.history import LoggedStep
 
 if TYPE_CHECKING:
     from dsh_host.host.agent import Agent
@@ -46,10 +50,15 @@ class Step:
         self.result_messages: list[dict[str, Any]] = []
         """`messages` without the model's turn."""
         self.batch: ToolBatchResult | None = None
+        self.recovered: list[dict[str, Any]] = []
+        """The messages of a step that a crash left unfinished, which entering this one has closed."""
 
     async def __aenter__(self) -> Self:
         scope = self._agent._scope
         self._agent._dispatcher.require_open()
+        session = self._agent.session
+        if session.saver is not None or session.unfinished:
+            self.recovered = await recover(self._agent, {}, self._context)
         self._executor = scope.selected_executor()
         self._admitted = await admission.resolve(scope, self._context)
         self._view = self._admitted.current(scope)
@@ -159,16 +168,25 @@ class Step:
     ) -> None:
         agent, names = self._agent, self._names
         calls = [ToolCall(each.id, names.from_wire(each.name), each.arguments) for each in turn.calls]
-        batch = agent._dispatcher.new_batch(self._signal, self._admitted, agent._next_position())
-        batch.calls_by_id, batch.shown_name, batch.watcher = {}, names.to_wire, watcher or batch.watcher
-        for signal in filter(None, signals):
-            batch.follow(signal)
+        session, position, state = agent.session, agent.next_position(), StepState()
+        events = session.taps[state] = []
         try:
-            outcome = await agent._dispatcher.execute(batch, calls, None)
-        except BaseException:
-            self._finish(turn, close_unanswered(batch, calls))
-            raise
-        self._finish(turn, outcome)
+            if session.saver is not None:
+                agent._dispatcher.require_open()
+                log_reply(agent, position, self._format, turn, calls, self._view)
+            batch = agent._dispatcher.new_batch(self._signal, self._admitted, position)
+            batch.shown_name, batch.watcher = names.to_wire, watcher or batch.watcher
+            for signal in filter(None, signals):
+                batch.follow(signal)
+            await run_step(batch, state, calls)
+        finally:
+            if state.outcome is not None:
+                self._finish(turn, state.outcome)
+            elif state.was_deferred:
+                if session.saver is None:  # in memory, the turn is logged only once it is needed
+                    log_reply(agent, position, self._format, turn, calls, self._view)
+                session.unfinished.append(LoggedStep.of(position, events, turn.messages))
+            del session.taps[state]
 
     def _finish(self, turn: ModelTurn, batch: ToolBatchResult) -> None:
         self.batch = batch

@@ -34,6 +34,8 @@ class Policy:
     redactors: Rules = ()
     admissions: Rules = ()
     prompts: Rules = ()
+    pins: Rules = ()
+    delegates: Rules = ()
 
     def extended(self, inner: Mapping[str, Iterable[Rule]]) -> Policy:
         """This policy, wrapped around the rules of an inner scope."""

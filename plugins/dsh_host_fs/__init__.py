@@ -21,6 +21,7 @@ def host_setup(context: PluginContext) -> None:
     root = context.resolve_path(settings.root).resolve()
     if not root.is_dir():
         raise ConfigError(f"root in [plugins.fs] is not a folder: {root}")
+    context.pin("root", str(root))
     workspace = Workspace(root)
     pool = Pool(settings.workers, settings.search_timeout_ms)
     context.on_close(pool.close)
