@@ -4,7 +4,6 @@ import functools
 import json
 import os
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import Any, Concatenate, TextIO
 lazy import traceback
 
@@ -12,7 +11,7 @@ import click
 lazy import anyio
 lazy from rich.console import Console, RenderableType
 
-from dsh_host.cli.errors import OK, PIPE_CLOSED, InputError, complain, explain
+from dsh_host.cli.errors import OK, PIPE_CLOSED, complain, explain
 from dsh_host.cli.interrupts import Interrupts, keep_asyncio_awake
 from dsh_host.cli.streams import LogLines, reserved_stdout
 from dsh_host.host.config import Config, ConfigSource
@@ -65,16 +64,13 @@ class Invocation:
     def with_host[T](self, work: Callable[[Host], Awaitable[T]], *, tolerant: bool = False) -> T:
         """Open the host on the configured loop, and return what `work` makes of it."""
         source = _WITHOUT_A_CONFIG if self.config_path is None else self.config_path
-        if self.config_path is not None and Path(self.config_path).is_fifo():
-            # It is read for the loop and again by the host, which would find it empty, and so have no rules.
-            raise InputError(f"{self.config_path}: the config must be a file, not a pipe")
-        self._config = Config(source)
+        config = self._config = Config(source)
         loop = self._config.settings.loop
 
         async def hosted() -> T:
             if loop == "asyncio":
                 keep_asyncio_awake()
-            async with hosting((), (), source, True, tolerant=tolerant) as host:
+            async with hosting((), (), config, True, tolerant=tolerant) as host:
                 return await work(host)
 
         with self._interrupts.caught():

@@ -2,7 +2,6 @@
 
 import logging
 import random
-import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
@@ -46,7 +45,6 @@ _SAME_EVERY_TIME = (
     "ValueError",
     "ZeroDivisionError",
 )
-_EXCEPTION_NAME = re.compile(r"\w+(?=: |$)")
 
 
 @attrs.frozen(kw_only=True)
@@ -103,13 +101,10 @@ class Retry:
 
 
 def _kind(failure: ToolFailure) -> str:
-    """Its code, or the exception's name, which the host puts first in the message. Else the empty string."""
+    """Its code, or the name of the exception's class. Else the empty string."""
     if failure.info is not None:
         return failure.info.code
-    if failure.message.startswith("internal error (reference "):
-        return "MaskedError"
-    found = _EXCEPTION_NAME.match(failure.message)
-    return found[0] if found else ""
+    return failure.raised.__name__ if failure.raised else ""
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:

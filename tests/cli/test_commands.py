@@ -1,5 +1,6 @@
 import json
 import os
+import threading
 from importlib.metadata import version
 from pathlib import Path
 
@@ -180,10 +181,9 @@ def test_unusable_settings_are_one_line_and_status_two(cli, text, cause):
     assert "s3cret" not in line
 
 
-def test_a_config_in_a_pipe_is_refused_rather_than_read_as_empty(cli):
+def test_a_config_in_a_pipe_is_read_once_and_keeps_its_rules(cli):
     os.mkfifo("host.toml")
-    result = cli("--config", "host.toml", "tools")
-    assert (result.exit_code, result.stderr) == (
-        2,
-        "dsh-host: host.toml: the config must be a file, not a pipe\n",
-    )
+    rules = '[plugins.fs]\n[plugins.permissions]\ndeny = ["glob"]\n'
+    threading.Thread(target=Path("host.toml").write_text, args=[rules], daemon=True).start()
+    result = cli("--config", "host.toml", "call", "glob", '{"pattern": "*"}')
+    assert "DENIED_BY_RULE" in result.stdout

@@ -88,6 +88,7 @@ async def test_only_a_tool_that_is_safe_to_repeat_is_retried(hints, settings, at
         (ConnectionError(), {"on": ["BUSY"]}, 1),
         (ToolError("no such file"), {"on": ["*"]}, 3),
         (ConnectionError(), {"mask_errors": True}, 3),
+        (KeyError("x"), {"mask_errors": True}, 1),
         (ToolError("lost", "TOOL_OUTCOME_UNKNOWN"), {"on": ["*"]}, 1),
         (ToolError("stop", "ABORTED"), {"on": ["*"]}, 1),
         (ToolError("bad", "INVALID_ARGS"), {"on": ["*"]}, 1),
