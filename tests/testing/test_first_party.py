@@ -1,5 +1,6 @@
 """Our own plugins keep the contract, with settings and calls that reach their rules."""
 
+import sys
 from importlib.metadata import distribution
 
 import anyio
@@ -34,6 +35,23 @@ await asyncio.gather({attempts})"""
     return [("run_code", {"code": code})]
 
 
+MCP_SERVER = """
+import json, sys
+results = {
+    "initialize": {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "s", "version": "1"},
+    },
+    "tools/list": {"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]},
+    "tools/call": {"content": [{"type": "text", "text": "hi"}]},
+}
+for request in map(json.loads, sys.stdin):
+    result = results.get(request["method"])
+    answer = {"result": result} if result else {"error": {"code": -32601, "message": "no such method"}}
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+"""
 PASSES_ANSWERS_ON = {"answers-validly"}
 
 # `unreached` lists what the run cannot exercise. All else must pass.
@@ -49,6 +67,10 @@ TABLE = {
         },
         **fetching("a", "b", "c"),
         "unreached": PASSES_ANSWERS_ON,
+    },
+    "mcp": {
+        "settings": {"servers": {"s": {"command": sys.executable, "args": ["-ISc", MCP_SERVER]}}},
+        "calls": [("mcp__s__echo", {})],
     },
     "otel": {"settings": {"record_arguments": True, "record_results": True}, "unreached": PASSES_ANSWERS_ON},
     "ptc": {

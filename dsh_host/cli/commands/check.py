@@ -1,7 +1,6 @@
 """`dsh-host check`."""
 
 import pkgutil
-from pathlib import Path
 from typing import Any
 
 import click
@@ -45,13 +44,11 @@ def check(
 
     Its settings come from its table in the config.
     """
-    if (config := invocation.config_path) is not None and Path(config).is_fifo():
-        raise InputError(f"{config}: the config must be a file, not a pipe")  # each scenario reads it
     options["tools"] = [_imported("--tool", each, ToolDefinition) for each in tools]
     options["loops"] = [each if each in _LOOPS else _imported("--loop", each) for each in loops or _LOOPS]
     options["express"] = express and _imported("--express", express)
     try:
-        report, status = check_plugin(name, config=config, **options), OK
+        report, status = check_plugin(name, config=invocation.config_path, **options), OK
     except ConformanceError as error:
         report, status = error.report, FAILED
     invocation.show(report, lambda: _draw(report))

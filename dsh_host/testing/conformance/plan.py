@@ -7,7 +7,7 @@ import attrs
 
 from dsh_host.contract.definitions import ToolDefinition
 from dsh_host.contract.results import ToolCall
-from dsh_host.host.config import ConfigSource
+from dsh_host.host.config import Config, ConfigSource
 from dsh_host.loop.base import LoopName
 from dsh_host.testing.scripted import CallLike, as_calls
 from dsh_host.testing.virtual_time import LOOPS, LoopFactory
@@ -38,7 +38,7 @@ def _supplied(calls: Sequence[CallLike]) -> list[ToolCall]:
 class Plan:
     plugin: object
     settings: object = None
-    config: ConfigSource = None
+    config: Config = attrs.field(default=None, converter=Config)
     calls: list[ToolCall] = attrs.field(factory=list, converter=_supplied)
     tools: Sequence[ToolDefinition] = ()
     plugins: Sequence[object] = ()
