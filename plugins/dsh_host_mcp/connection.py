@@ -66,7 +66,7 @@ class Connection:
 
     def _report(self, fault: ServerFault, outlook: str) -> None:
         detail = f" ({fault.detail})" if fault.detail else ""
-        printed = f"; its last output was:\n{self._tail}" if str(self._tail) else ""
+        printed = f"; it last printed: {self._tail}" if str(self._tail) else ""
         self._plan.report(f"{fault}{detail}, so {outlook}{printed}")
 
     async def run(self, previous: Connection | None) -> None:

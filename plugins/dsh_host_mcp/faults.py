@@ -7,7 +7,7 @@ from dsh_host import ToolError
 
 _SHORTEST_SECRET = 8
 _TAIL_BYTES = 8192
-_TAIL_LINES = 10
+_TAIL_LINES = 8
 
 
 class ServerFault(Exception):
@@ -64,7 +64,7 @@ class Tail:
 
 
 class Reporter:
-    """Reports on one server, with secrets hidden and control characters spelt out."""
+    """Reports on one server, each in one line, with secrets hidden and control characters spelt out."""
 
     def __init__(self, report: Callable[[str], None], server: str) -> None:
         self._report = report
@@ -85,5 +85,5 @@ class Reporter:
         if self._secrets:
             pattern = "|".join(map(re.escape, sorted(self._secrets, key=len, reverse=True)))
             message = re.sub(pattern, lambda found: self._secrets[found[0]], message)
-        text = f'server "{self._server}" {message}'
-        self._report("".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text))
+        text = f'server "{self._server}" ' + " | ".join(map(str.strip, message.split("\n")))
+        self._report("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text))

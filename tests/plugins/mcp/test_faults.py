@@ -21,17 +21,17 @@ def in_shell(server, template):
 
 @pytest.mark.parametrize("script", [{}, {"helper": "holding the pipes"}])
 async def test_a_call_lost_with_its_server_is_not_repeated_and_the_next_reconnects(
-    loop, script, scripted, connect, journal, reports
+    loop, script, scripted, connect, journal, reports, until
 ):
     server = scripted({"name": "do", "annotations": {"readOnlyHint": True}}, **script)
     async with connect(s=server | {"trusted": True}, tables={"retry": {"on": ["*"]}}) as host:
         lost = await host.tools.call(DO, {"exit": "out of memory"})
         assert code(lost) == "TOOL_OUTCOME_UNKNOWN"
         assert 'MCP server "s" exited with status 3, so the outcome of this call is unknown' in lost.text
-        assert reports().endswith("its last output was:\nout of memory")
+        assert reports().endswith("it last printed: out of memory")
         assert (await host.tools.call(DO, {"n": 1})).value == {"n": 1}
     assert journal.count("call do") == 2
-    assert journal.alive() == []
+    await until(lambda: not journal.alive())  # a killed helper closes its pipes just before it is gone
 
 
 async def test_a_call_with_no_answer_is_cancelled_and_the_next_gets_a_new_process(
@@ -163,7 +163,7 @@ async def test_stderr_reaches_only_the_report_with_no_escapes_or_secrets(
     async with connect(s=server) as host:
         noise = "line\n" * 100_000 + "\x1b]0;title\x07 4711 written-in-place"
         result = await host.tools.call(DO, {"exit": noise})
-    assert reports().endswith("line\n" * 9 + r"\x1b]0;title\x07 ${env:PIN} ***")
+    assert reports().endswith("printed: " + "line | " * 7 + r"\x1b]0;title\x07 ${env:PIN} ***")
     assert "line" not in result.text
     assert capfd.readouterr().err == ""
 
@@ -171,7 +171,7 @@ async def test_stderr_reaches_only_the_report_with_no_escapes_or_secrets(
 async def test_a_secret_cut_by_the_tail_is_not_shown_in_part(scripted, connect, reports):
     async with connect(s=scripted() | {"env": {"KEY": "secret" * 10}}) as host:
         await host.tools.call(DO, {"exit": "secret" * 10 + "." * 8160 + "\nlast"})
-    assert reports().endswith("its last output was:\nlast")
+    assert reports().endswith("it last printed: last")
 
 
 async def test_a_message_past_the_limit_ends_the_connection(scripted, connect, monkeypatch):
