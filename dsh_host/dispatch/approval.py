@@ -11,6 +11,7 @@ from dsh_host.contract.executions import ApprovalRequest
 from dsh_host.contract.results import ToolErrorInfo, ToolExecutionFailure
 from dsh_host.contract.storage import ApprovalPending, PendingApproval
 from dsh_host.dispatch.call import Call
+from dsh_host.dispatch.faults import log_fault
 from dsh_host.dispatch.outcomes import aborted, failure
 from dsh_host.session.log import Session
 from dsh_host.values.content import new_id
@@ -39,7 +40,7 @@ async def seek_approval(call: Call, ask: Ask, asker: str | None) -> ToolExecutio
         inquiry.postpone()
     if answer.outcome in ("allowed-once", "deferred"):
         return None
-    if answer.outcome == "cancelled" and call.batch.signal.aborted:
+    if answer.outcome == "cancelled" and call.batch.signal.fired:
         return aborted(invoked=False)
     message = _REFUSALS[answer.outcome].format(call.name)
     return _refusal(f"{message}: {answer.message}" if answer.message else message, answer.outcome)
@@ -59,7 +60,7 @@ class _Inquiry:
         self._record("approval/asked", id=id, toolName=call.name, callId=call.id, reason=self._ask.reason)
         answer, answerer = Answer("cancelled"), None  # stands if the caller is cancelled
         try:
-            if not call.batch.signal.aborted:
+            if not call.batch.signal.fired:
                 standing = self._standing_answer()
                 answer, answerer = (standing, None) if standing else await self._put_to_approvers()
         finally:
@@ -125,10 +126,10 @@ class _Inquiry:
             except BaseException as error:
                 if loop.interrupts(error, batch.mark):
                     raise
-                call.log(logging.WARNING, "approval_request failed", error)
+                log_fault(call, logging.WARNING, "approval_request failed", error)
             finally:
                 withdraw()
-        if batch.signal.aborted or loop.is_cancelled(batch.mark):
+        if batch.signal.fired or loop.is_cancelled(batch.mark):
             return Answer("cancelled"), None
         answerer = next((plugin for known, plugin in self._answerers if known == given), None)
         answer = as_answer(given) or Answer("unavailable")

@@ -7,6 +7,7 @@ from dsh_host.contract.executions import ToolExecution
 from dsh_host.contract.results import ToolExecutionFailure
 from dsh_host.dispatch.approval import seek_approval
 from dsh_host.dispatch.call import Call
+from dsh_host.dispatch.faults import wrong_answer
 from dsh_host.dispatch.outcomes import aborted, checked_info, failure
 from dsh_host.registry.policy import Rule, Rules
 
@@ -31,8 +32,8 @@ class _Deliberation:
         decision: PreToolDecision = await rule.function(call.view(), partial(self.decide, index + 1))
         if not isinstance(decision, Allow):
             if not _is_well_formed(decision):
-                raise call.wrong_answer(
-                    "tools_pre_execute", rule, decision, "a valid Allow, Deny, Cancel or Ask"
+                raise wrong_answer(
+                    call, "tools_pre_execute", rule, decision, "a valid Allow, Deny, Cancel or Ask"
                 )
             if not any(decision is known for known, _ in self.authors):
                 self._note(decision, rule.plugin)
@@ -119,7 +120,7 @@ def meet_guards(call: Call, guards: Rules) -> ToolExecutionFailure | None:
     if isinstance(answer, str):
         answer = Deny(answer)
     if not (isinstance(answer, Deny) and _is_well_formed(answer)):
-        raise call.wrong_answer("a guard", guard, answer, "a reason or None")
+        raise wrong_answer(call, "a guard", guard, answer, "a reason or None")
     call.note("guard", guard.plugin, "deny", answer.rule)
     return failure(answer.reason, checked_info(answer.info))
 

@@ -5,9 +5,12 @@ from contextlib import asynccontextmanager
 from contextvars import Context, copy_context
 from typing import TYPE_CHECKING
 
+import attrs
+
 from dsh_host.contract.definitions import ToolDefinition
 from dsh_host.contract.events import LiveEvent
 from dsh_host.contract.executions import ToolExecution
+from dsh_host.contract.protocols import AgentView
 from dsh_host.contract.results import (
     ToolBatchExecutionError,
     ToolBatchResult,
@@ -15,6 +18,7 @@ from dsh_host.contract.results import (
     ToolCallResult,
     ToolExecutionResult,
 )
+from dsh_host.contract.settings import HostSettings
 from dsh_host.contract.storage import ApprovalPending, SessionConflict
 from dsh_host.dispatch import pipeline
 from dsh_host.dispatch.call import Call
@@ -22,15 +26,21 @@ from dsh_host.dispatch.gate import Gate
 from dsh_host.dispatch.lookup import look_up, refuse
 from dsh_host.dispatch.scheduler import Scheduler, scheduling
 from dsh_host.dispatch.step_state import StepState
-from dsh_host.loop.base import CancelScope, Event
+from dsh_host.loop.base import CancelScope, Event, Loop
 from dsh_host.loop.signal import Signal
 from dsh_host.registry.admission import ToolSet, executable_view
+from dsh_host.registry.scope import Scope
+from dsh_host.session.log import Session
 from dsh_host.values.content import Image, UserMessage
 from dsh_host.values.errors import ClosedError
 from dsh_host.values.frozen import NO_ITEMS, FrozenDict, ReadOnlyList
+from dsh_host.values.quick import quick
 
 if TYPE_CHECKING:
     from dsh_host.dispatch.dispatcher import Dispatcher
+    from dsh_host.session.saving import Saver
+
+_call_result, _batch_result = quick(ToolCallResult), quick(ToolBatchResult)
 
 
 def check_limit(limit: object) -> None:
@@ -38,8 +48,21 @@ def check_limit(limit: object) -> None:
         raise ValueError("maxParallelToolCalls must be a positive integer")
 
 
+@attrs.define(eq=False, repr=False)
 class Batch:
-    """Use it as a context manager, which links its signals and lets `aclose` wait for it."""
+    """Get one from its dispatcher. As a context manager, it lets `aclose` wait for it."""
+
+    dispatcher: Dispatcher
+    loop: Loop
+    settings: HostSettings
+    scope: Scope
+    agent: AgentView | None
+    session: Session | None
+    saver: Saver | None
+    mark: object
+    signal: Signal
+    running: dict[Call, None]
+    _results: list[ToolCallResult]
 
     tool_set: ToolSet | None = None
     log: tuple[int, int] | None = None
@@ -49,41 +72,28 @@ class Batch:
     parent: Call | None = None
     outer: Call | None = None
     """The running call, of any agent, that this batch was started from."""
-    depth = 0
-    is_recorded = False
-    abortable = False
+    depth: int = 0
+    is_recorded: bool = False
+    abortable: bool = False
     """Whether anything but the caller's cancellation can fire the signal."""
-    forwards_images = False
-    previewing = False
-    would_ask = False
+    forwards_images: bool = False
+    previewing: bool = False
+    would_ask: bool = False
     context: Context | None = None
-    interrupted = False
+    interrupted: bool = False
     failure: BaseException | None = None
-    closed = False
+    closed: bool = False
     closed_event: Event | None = None
     origin: Batch | None = None
     """The batch whose executor opened this one."""
     step: StepState | None = None
-    halted = False
+    halted: bool = False
     """It has failed, and nothing is left running that could still commit."""
     _interruption: BaseException | None = None
     _workers: CancelScope | None = None
     _links: tuple[Callable[[], object], ...] = ()
     _contexts: Sequence[UserMessage] = NO_ITEMS
-    _concluded = False
-
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self.dispatcher = dispatcher
-        self.loop = loop = dispatcher.runtime.loop
-        self.settings = dispatcher.runtime.settings
-        self.scope = dispatcher.scope
-        self.agent = dispatcher.agent
-        self.session = dispatcher.session
-        self.saver = dispatcher.saver
-        self.mark = loop.mark()
-        self.signal = Signal()
-        self.running: dict[Call, None] = {}
-        self._results: list[ToolCallResult] = []
+    _concluded: bool = False
 
     def follow(self, signal: Signal) -> None:
         self.abortable = True
@@ -132,7 +142,7 @@ class Batch:
         check_limit(limit)
         if self.closed:
             raise ClosedError("open_scheduler() was used after its batch had ended")
-        lane = Batch(self.dispatcher)
+        lane = self.dispatcher.blank_batch()
         if parent is None:
             lane.origin, lane.outer, lane.depth = self, self.outer, self.depth
             lane.tool_set, lane.log, lane.watcher = self.tool_set, self.log, self.watcher
@@ -184,7 +194,7 @@ class Batch:
         return self.result()
 
     async def call_within(self, parent: Call, request: ToolCall, signal: Signal) -> ToolExecutionResult:
-        nested = Batch(self.dispatcher)
+        nested = self.dispatcher.blank_batch()
         nested.nest_in(parent, signal)
         with nested:
             outcome = await nested.run_natively([request], self.settings.max_parallel_tool_calls)
@@ -203,7 +213,7 @@ class Batch:
             isinstance(request, ToolCall) and isinstance(request.id, str) and isinstance(request.name, str)
         ):
             raise TypeError("each call must be a ToolCall whose id and name are strings")
-        call = Call(self, request)
+        call = Call(self, request, request.id, request.name, self.agent)
         if definition is not None:
             registered = self.scope.layered.get(request.name)
             if registered is None or registered.definition is not definition:
@@ -223,7 +233,7 @@ class Batch:
         call.committed = True
         if call.answered is not None:
             call.answered.set()
-        self._add(ToolCallResult(call.id, result))
+        self._add(_call_result(call.id, result))
         if (parent := self.parent) is not None:
             # A program cannot look at an image, so the model is shown it.
             if self.forwards_images and not result.is_error and any(type(b) is Image for b in result.content):
@@ -242,7 +252,7 @@ class Batch:
             self.origin._add(outcome)
 
     def result(self) -> ToolBatchResult:
-        return ToolBatchResult(ReadOnlyList(self._results), self._contexts, self._concluded)
+        return _batch_result(ReadOnlyList(self._results), self._contexts, self._concluded)
 
     async def save(self) -> bool:
         """Store the events so far. If that fails, so does the batch, and nothing more may start."""

@@ -8,7 +8,8 @@ from dsh_host.contract.callbacks import Body, is_async_callable
 from dsh_host.contract.executions import ToolRunContext
 from dsh_host.contract.results import ToolExecutionResult
 from dsh_host.dispatch.authorize import meet_new_guards
-from dsh_host.dispatch.call import Call, logger
+from dsh_host.dispatch.call import Call
+from dsh_host.dispatch.faults import explain, failure_from, logger
 from dsh_host.dispatch.lookup import unknown_tool
 from dsh_host.dispatch.outcomes import ABORTED, aborted, failure
 from dsh_host.dispatch.output import success
@@ -55,7 +56,7 @@ async def _attempt(call: Call, body: Body, signal: Signal) -> ToolExecutionResul
         raise ClosedError(f'call_next() was used after call "{call.id}" had its result')
     if loop.is_cancelled(batch.mark):
         await loop.raise_cancelled()
-    if signal.aborted:
+    if signal.fired:
         return aborted(call.invoked)
     scope = batch.scope
     changed = (
@@ -72,7 +73,7 @@ async def _attempt(call: Call, body: Body, signal: Signal) -> ToolExecutionResul
         else:
             value = await _run_under(signal, call, body)
         result = aborted(invoked=True) if value is _INTERRUPTED else success(call, value)
-        if signal.aborted:
+        if signal.fired:
             result = aborted(invoked=True)
     except BaseException as error:
         if loop.interrupts(error, batch.mark):
@@ -87,14 +88,14 @@ async def _attempt(call: Call, body: Body, signal: Signal) -> ToolExecutionResul
 def failure_after(call: Call, signal: Signal, error: BaseException) -> ToolExecutionResult:
     """Raising the signal's own reason is a way of saying that the call was aborted."""
     if error is signal.reason and not isinstance(error, ToolError):
-        return failure(call.explain(error), ABORTED if call.invoked else aborted(invoked=False).error.info)
-    return call.failure_from(error)
+        return failure(explain(call, error), ABORTED if call.invoked else aborted(invoked=False).error.info)
+    return failure_from(call, error)
 
 
 def _refusal_since_prepare(call: Call) -> ToolExecutionResult | None:
     batch = call.batch
     if not call.unregistered and executable(batch.scope, call.name, batch.tool_set) is not call.registration:
-        return call.failure_from(unknown_tool(call))
+        return failure_from(call, unknown_tool(call))
     return meet_new_guards(call)
 
 

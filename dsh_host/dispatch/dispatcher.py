@@ -75,13 +75,29 @@ class Dispatcher:
                 "the host is closed" if self.agent is None else f'agent "{self.agent.id}" is closed'
             )
 
+    def blank_batch(self) -> Batch:
+        loop, settings = self.runtime.loop, self.runtime.settings
+        return Batch(
+            self,
+            loop,
+            settings,
+            self.scope,
+            self.agent,
+            self.session,
+            self.saver,
+            loop.mark(),
+            Signal(),
+            {},
+            [],
+        )
+
     def new_batch(
         self, signal: Signal | None, tool_set: ToolSet | None, log: tuple[int, int] | None = None
     ) -> Batch:
         """A batch to pass to `execute` at once."""
         if log is not None and self.session is None:
             raise ValueError("log needs a session to write to: use agent.tools.execute")
-        batch = Batch(self)
+        batch = self.blank_batch()
         if CURRENT_CALL.get() is not None:
             self._place_among_running_calls(batch)
         if self.closed and batch.parent is None:

@@ -10,6 +10,7 @@ from dsh_host.contract.executions import PtcDispatchLog
 from dsh_host.contract.results import ToolExecutionResult
 from dsh_host.dispatch.arguments import is_too_long
 from dsh_host.dispatch.call import Call
+from dsh_host.dispatch.faults import log_fault
 from dsh_host.dispatch.presentation import result_card
 from dsh_host.dispatch.redaction import Redaction, RedactionError
 from dsh_host.registry.policy import Rules
@@ -144,7 +145,7 @@ async def content_to_log(call: Call, parent: Call) -> Sequence[ContentBlock]:
         reshaped = checked_content(await _from(call.policy.tools_ptc_dispatch_log, 0, dispatch))
         return _redacted(call.redaction, reshaped)
     except Exception as error:
-        call.log(logging.WARNING, "tools_ptc_dispatch_log failed", error)
+        log_fault(call, logging.WARNING, "tools_ptc_dispatch_log failed", error)
         return content
 
 

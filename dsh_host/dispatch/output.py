@@ -4,14 +4,20 @@ from collections.abc import Callable, Sequence
 
 from dsh_host.contract.definitions import render_value
 from dsh_host.contract.results import ToolExecutionSuccess
-from dsh_host.dispatch.call import Call
+from dsh_host.dispatch.call_state import CallState
+from dsh_host.dispatch.faults import explain
 from dsh_host.values.content import ContentBlock, Text, UserMessage, checked_content
 from dsh_host.values.errors import ToolOutputError
 from dsh_host.values.frozen import NO_ITEMS, JsonValue, NotJsonError, ReadOnlyList, freeze
+from dsh_host.values.quick import quick
 from dsh_host.values.text import dump_json, well_formed
 
+_text, _success = quick(Text), quick(ToolExecutionSuccess)
 
-def success(call: Call, returned: object, contexts: Sequence[UserMessage] = NO_ITEMS) -> ToolExecutionSuccess:
+
+def success(
+    call: CallState, returned: object, contexts: Sequence[UserMessage] = NO_ITEMS
+) -> ToolExecutionSuccess:
     """Raises `ToolOutputError` if the tool's output declaration does not hold."""
     tool = call.registration
     assert tool is not None
@@ -20,7 +26,7 @@ def success(call: Call, returned: object, contexts: Sequence[UserMessage] = NO_I
     except NotJsonError as error:
         raise ToolOutputError(call.name, [f"value is not lossless JSON: {error}"]) from None
     except Exception as error:
-        raise ToolOutputError(call.name, [f"value snapshot failed: {call.explain(error)}"]) from None
+        raise ToolOutputError(call.name, [f"value snapshot failed: {explain(call, error)}"]) from None
     if not tool.output.accepts(value):
         # The violations may quote part of a string, and so part of a secret.
         shown = call.redaction.json(value) if call.redaction else value
@@ -33,20 +39,23 @@ def success(call: Call, returned: object, contexts: Sequence[UserMessage] = NO_I
     content: Sequence[ContentBlock]
     try:
         if output.render is render_value:  # its blocks need no checking
-            content = ReadOnlyList((Text(well_formed(value if type(value) is str else dump_json(value))),))
+            text = value if type(value) is str else dump_json(value)
+            content = ReadOnlyList((_text(text if text.isascii() else well_formed(text)),))
         else:
             content = checked_content(output.render(call.arguments, value))
     except Exception as error:
-        raise ToolOutputError(call.name, [f"output.render failed: {call.explain(error)}"]) from None
+        raise ToolOutputError(call.name, [f"output.render failed: {explain(call, error)}"]) from None
     meta = None if output.presentation_meta is None else _meta(call, output.presentation_meta, value)
-    return ToolExecutionSuccess(value, content, meta, contexts, call.concluded)
+    return _success(value, content, meta, contexts, call.concluded)
 
 
-def _meta(call: Call, project: Callable[[JsonValue, JsonValue], JsonValue], value: JsonValue) -> JsonValue:
+def _meta(
+    call: CallState, project: Callable[[JsonValue, JsonValue], JsonValue], value: JsonValue
+) -> JsonValue:
     try:
         return freeze(project(call.arguments, value), call.batch.settings.max_json_depth)
     except NotJsonError as error:
         fault = f"returned non-lossless JSON: {error.describe('meta')}"
     except Exception as error:
-        fault = f"failed: {call.explain(error)}"
+        fault = f"failed: {explain(call, error)}"
     raise ToolOutputError(call.name, [f"output.presentationMeta {fault}"])

@@ -17,6 +17,7 @@ from dsh_host.dispatch.arguments import LossyArgumentsError
 from dsh_host.dispatch.authorize import authorize
 from dsh_host.dispatch.body import failure_after, invoke
 from dsh_host.dispatch.call import Call
+from dsh_host.dispatch.faults import failure_from
 from dsh_host.dispatch.outcomes import aborted, with_contexts
 from dsh_host.dispatch.presentation import result_card
 from dsh_host.dispatch.redaction import RedactionError
@@ -34,11 +35,11 @@ async def prepare(call: Call) -> bool:
     call.start()
     if batch.is_recorded:
         _announce(call)
-    if batch.signal.aborted:
+    if batch.signal.fired:
         call.result, call.reviewed = aborted(invoked=False), False
         return False
     if call.refusal is not None:
-        call.result = call.failure_from(call.refusal)
+        call.result = failure_from(call, call.refusal)
         call.reviewed = not isinstance(call.refusal, LossyArgumentsError)
         return False
     policy, tool = call.policy, call.registration
@@ -57,10 +58,10 @@ async def prepare(call: Call) -> bool:
             if batch.note_interruption(error):
                 call.result = aborted(invoked=False)
             else:
-                call.result, call.reviewed = call.failure_from(error), False
+                call.result, call.reviewed = failure_from(call, error), False
         if call.is_postponed:
             return False
-        if call.result is None and batch.signal.aborted:
+        if call.result is None and batch.signal.fired:
             call.result = aborted(invoked=False)
     return call.result is None
 
@@ -109,11 +110,11 @@ async def dispatch(call: Call) -> None:
     if call.redaction is not None and (held := call.redacted_progress(call.redaction.end_stream)):
         call.publish_progress(Progress(call.id, held))
     if call.fault is not None:
-        result, call.reviewed = call.failure_from(call.fault), False
+        result, call.reviewed = failure_from(call, call.fault), False
     if call.deferred and call.reviewed:
         call.defer(result.additional_contexts)
         result = with_contexts(result, call.deferred)
-    if batch.signal.aborted and not result.is_error:
+    if batch.signal.fired and not result.is_error:
         result = aborted(call.invoked, result.additional_contexts)
     call.result = result
 
@@ -146,8 +147,8 @@ async def complete(call: Call) -> None:
             if policy.tools_post_execute:
                 result = await run_listeners(call, review(call, _redacted(call, result)))
         except BaseException as error:
-            result = aborted(call.invoked) if batch.note_interruption(error) else call.failure_from(error)
-        if batch.signal.aborted and not result.is_error:
+            result = aborted(call.invoked) if batch.note_interruption(error) else failure_from(call, error)
+        if batch.signal.fired and not result.is_error:
             result = aborted(call.invoked, result.additional_contexts)
     while call.work_in_flight:  # begun by a task that outlived the body or a listener
         await _let_others_run(call)
@@ -155,12 +156,12 @@ async def complete(call: Call) -> None:
         try:
             result = _rewritten(call, definition.finalize_content, result)
         except BaseException as error:
-            result = aborted(call.invoked) if batch.note_interruption(error) else call.failure_from(error)
+            result = aborted(call.invoked) if batch.note_interruption(error) else failure_from(call, error)
     if call.redaction is not None:
         try:
             result = call.redaction.record(result)
         except RedactionError as error:
-            result = call.failure_from(error)
+            result = failure_from(call, error)
     call.result = result
     if policy.tools_result:
         call.observe(policy.tools_result, "tools_result", result)

@@ -4,6 +4,7 @@ import logging
 from typing import TYPE_CHECKING, Any, get_args
 
 from dsh_host.contract.results import ToolExecutionResult, ToolResult
+from dsh_host.dispatch.faults import log_fault
 from dsh_host.dispatch.redaction import RedactionError
 from dsh_host.values.cards import GenericCallView, ToolCallView, ToolResultView
 from dsh_host.values.frozen import freeze
@@ -45,6 +46,6 @@ def _present(call: Call, presenter: str, kinds: tuple[type, ...], *rest: object)
             raise TypeError(f"{type(card).__name__} is not a card for this presenter")
         freeze(to_json(card))
     except (Exception, SystemExit) as error:
-        call.log(logging.WARNING, f"{presenter} failed", error)
+        log_fault(call, logging.WARNING, f"{presenter} failed", error)
         return None
     return card

@@ -7,6 +7,7 @@ import attrs
 from dsh_host.contract.decisions import Accept, Block, PostToolDecision
 from dsh_host.contract.results import ToolExecutionFailure, ToolExecutionResult, ToolFailure
 from dsh_host.dispatch.call import Call
+from dsh_host.dispatch.faults import wrong_answer
 from dsh_host.dispatch.outcomes import with_contexts
 from dsh_host.dispatch.output import success
 from dsh_host.values.content import Text, checked_content, checked_messages
@@ -50,7 +51,7 @@ async def _from(call: Call, result: ToolExecutionResult, index: int, blocks: lis
     if isinstance(decision, Accept):
         return decision
     if not isinstance(decision, Block):
-        raise call.wrong_answer("tools_post_execute", rule, decision, "Accept or Block")
+        raise wrong_answer(call, "tools_post_execute", rule, decision, "Accept or Block")
     # A listener that only adds a context to an inner block is not its author.
     if not any(decision.feedback is known.feedback for known in blocks):
         blocks.append(decision)

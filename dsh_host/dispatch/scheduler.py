@@ -149,7 +149,7 @@ class Scheduler:
             if not queued or batch.failure is not None or self._log_writes > self._limit:
                 return None
             call = queued[0]
-            if batch.signal.aborted:
+            if batch.signal.fired:
                 gate.stop_waiting(self)
                 if started:
                     return None

@@ -6,6 +6,7 @@ from dsh_host.contract.executions import ToolExecution
 from dsh_host.contract.results import ToolExecutionFailure, ToolExecutionResult, ToolExecutionSuccess
 from dsh_host.dispatch.body import invoke
 from dsh_host.dispatch.call import Call
+from dsh_host.dispatch.faults import wrong_answer
 from dsh_host.dispatch.outcomes import checked_failure
 from dsh_host.dispatch.output import success
 from dsh_host.loop.signal import Signal
@@ -31,7 +32,7 @@ async def _from(
         return await invoke(call, view.signal)
     result = await wrappers[index].function(view, partial(_from, call, index + 1, view))
     if not isinstance(result, (ToolExecutionSuccess, ToolExecutionFailure)):
-        raise call.wrong_answer("tools_execute", wrappers[index], result, "a result")
+        raise wrong_answer(call, "tools_execute", wrappers[index], result, "a result")
     return result
 
 

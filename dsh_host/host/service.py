@@ -13,7 +13,7 @@ from dsh_host.contract.executions import ToolActivationContext, ToolExecution
 from dsh_host.contract.executors import ResolvedToolSet, ToolExecutor, ToolModelInput
 from dsh_host.contract.results import ToolBatchResult, ToolCall, ToolExecutionResult
 from dsh_host.dispatch.authorize import first_denial
-from dsh_host.dispatch.call import logger
+from dsh_host.dispatch.faults import logger
 from dsh_host.dispatch.redaction import Redactor
 from dsh_host.loop.signal import Signal
 from dsh_host.registry import admission

@@ -6,6 +6,7 @@ from math import inf
 from typing import Any
 
 import trio
+from trio.lowlevel import checkpoint_if_cancelled
 
 from dsh_host.loop.base import CancelScope, Event, Loop, Nursery
 
@@ -47,10 +48,13 @@ class TrioLoop(Loop):
         return None
 
     def is_cancelled(self, mark: None) -> bool:
-        return trio.current_effective_deadline() == -inf
+        # The deadline takes a walk through every scope; this yields only if it has something to raise.
+        for _ in checkpoint_if_cancelled().__await__():
+            return trio.current_effective_deadline() == -inf
+        return False
 
     async def raise_cancelled(self) -> None:
-        await trio.lowlevel.checkpoint_if_cancelled()
+        await checkpoint_if_cancelled()
 
     async def shielded[T](self, function: Callable[[], Awaitable[T]], on_cancel: Callable[[], object]) -> T:
         # The work stays in this task, and so starts in order; a child stands in the way of cancellation.

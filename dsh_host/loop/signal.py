@@ -8,17 +8,18 @@ from dsh_host.loop.current import current_loop
 class Signal:
     """Fires once. Pass one to a batch or a step, and call `abort` to stop it."""
 
-    __slots__ = ("__weakref__", "_callbacks", "_reasons")
+    __slots__ = ("__weakref__", "_callbacks", "_reasons", "fired")
 
     def __init__(self) -> None:
         # Each step below is one atomic list or dict operation, so a signal handler may call `abort` too.
         self._reasons: list[object] = []
         self._callbacks: dict[Callable[[], object], bool] = {}
+        self.fired = False  # `aborted`, for the dispatcher, which looks too often for a property
 
     @property
     def aborted(self) -> bool:
         """Whether it has fired."""
-        return bool(self._reasons)
+        return self.fired
 
     @property
     def reason(self) -> object:
@@ -27,8 +28,9 @@ class Signal:
 
     def abort(self, reason: object = None) -> None:
         """Fire, from any thread. Later calls do nothing."""
-        if not self._reasons:
+        if not self.fired:
             self._reasons.append(reason)
+            self.fired = True
             for callback in self._callbacks.copy():
                 self._run_once(callback)
 
@@ -42,7 +44,7 @@ class Signal:
             callback()
 
         self._callbacks[entry] = True
-        if self._reasons:
+        if self.fired:
             self._run_once(entry)
         return lambda: self._callbacks.pop(entry, None)
 

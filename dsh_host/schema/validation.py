@@ -1,7 +1,6 @@
 """A checked schema, which says whether a value fits it and, if not, why."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Literal
 
 from dsh_host.schema.lowering import lower
@@ -15,14 +14,17 @@ lazy from dsh_host.schema.wording import list_violations
 class Schema:
     """Made by `compile_schema`. The values that it judges must be frozen already."""
 
+    __slots__ = ("accepts", "json", "node")
+
     def __init__(self, json: JsonValue, node: Node) -> None:
         self.json = json
         self.node = node
+        self.accepts: Callable[[JsonValue], bool] = self._compile_and_judge
+        """Whether a value fits. The validator is compiled for the first one."""
 
-    @cached_property
-    def accepts(self) -> Callable[[JsonValue], bool]:
-        """Whether a value fits. The validator is compiled when this is first read."""
-        return self.node.accepts
+    def _compile_and_judge(self, value: JsonValue) -> bool:
+        self.accepts = self.node.accepts
+        return self.accepts(value)
 
     def violations(self, value: JsonValue, root: str) -> list[str]:
         """What is wrong with `value`, by paths from `root`: "" for arguments, "value" for output."""

@@ -23,6 +23,7 @@ def _no_constant(literal: str) -> Never:
 _DECODER = json.JSONDecoder(
     object_hook=FrozenDict, array_hook=FrozenList, parse_float=_finite, parse_constant=_no_constant
 )
+_scan = _DECODER.scan_once  # type: ignore[attr-defined]
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False, check_circular=False)
 _ONE_BRACKET_KIND = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
@@ -32,11 +33,12 @@ def parse_json(text: str, max_depth: int = DEFAULT_MAX_DEPTH) -> JsonValue:
     """Strict JSON text as a frozen value. Raises `ValueError`, which names the cause."""
     if len(text) > max_depth and _nests_deeper(text, max_depth):
         raise ValueError(f"nested more than {max_depth} deep (max_json_depth)")
-    text = text.strip(" \t\r\n")
-    value, end = _DECODER.raw_decode(text)
-    if end != len(text):
-        raise json.JSONDecodeError("Extra data", text, end)
-    return value
+    try:
+        value, end = _scan(text, 0)
+    except StopIteration:
+        end = -1
+    # `decode` also skips white space, and words the faults.
+    return value if end == len(text) else _DECODER.decode(text)
 
 
 def _nests_deeper(text: str, limit: int) -> bool:

@@ -50,6 +50,11 @@ def random_schema(rng, modern, depth):
         return rng.random() < 0.6
     if rng.random() < 0.08:
         return {"$ref": rng.choice(["#", "#/$defs/Foo", "#/$defs/foo"])}
+    if depth and rng.random() < 0.15:  # the usual shape, which has code of its own
+        members = {key: one() for key in keys()}
+        required = rng.choice([list(members), keys()])
+        record = {"properties": members, "required": required, "additionalProperties": False}
+        return record | rng.choice([{}, {"type": "object"}])
     makers = {
         "type": lambda: rng.choice([rng.choice(TYPES), rng.sample(TYPES, 3)]),
         "enum": lambda: [random_value(rng, 1) for _ in range(rng.randrange(6))],
