@@ -46,9 +46,11 @@ def grep_tool(workspace: Workspace, pool: Pool, settings: FsSettings) -> ToolDef
     ) -> Matches:
         """Find the lines that match a regular expression, skipping binary and git-ignored files."""
         view = workspace.view(context)
-        with view.visit(path) as place, pool.crew(context.signal) as crew:
+        with view.visit() as place, pool.crew(context.signal) as crew:
             search = Search(view, crew)
-            files = search.files(place, glob or None, with_links=False) if place.is_folder else [place.path]
+            files = (
+                list(search.files(place, glob or None, with_links=False)) if place.is_folder else [place.path]
+            )
             hits, total = search.hits(pattern, files, settings.max_match_length, settings.max_matches)
         found = (Match(path=file, line=line, text=text) for file, line, text in hits)
         matches = capped(found, _with_heading, settings.max_matches, settings.max_output_bytes)

@@ -1,12 +1,26 @@
-"""What the three tools' texts have in common."""
+"""What the tools' results have in common."""
 
 import json
 from collections.abc import Callable, Iterable
 from itertools import islice
+from typing import TypedDict
 
-from dsh_host import Text, ToolHints
+from dsh_host import Text, ToolError, ToolHints
+from dsh_host_fs.settings import FsSettings
 
 READ_ONLY = ToolHints(read_only=True, destructive=False, idempotent=True, open_world=False)
+
+
+class File(TypedDict):
+    path: str
+    size: int
+    version: str
+
+
+def too_large(what: str, size: int, settings: FsSettings, limit: str) -> ToolError:
+    return ToolError(
+        f"{what} has {size} bytes, and the limit is {getattr(settings, limit)} ({limit})", "TOO_LARGE"
+    )
 
 
 def quoted(text: str) -> str:

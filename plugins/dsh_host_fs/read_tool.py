@@ -2,12 +2,13 @@
 
 import base64
 import math
-import os
 import re
 from codecs import BOM_UTF8
 from io import BufferedReader
 from pathlib import PurePosixPath
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Literal
+
+import anyio.to_thread
 
 from dsh_host import (
     ContentBlock,
@@ -25,20 +26,15 @@ from dsh_host import (
 )
 from dsh_host_fs.engine.content import SNIFFED_BYTES, clip, is_binary
 from dsh_host_fs.lines import LineReader
-from dsh_host_fs.output import READ_ONLY, capped, counted, quoted, shown, with_notes
+from dsh_host_fs.output import READ_ONLY, File, capped, counted, quoted, shown, too_large, with_notes
 from dsh_host_fs.settings import FsSettings
-from dsh_host_fs.workspace import Workspace
+from dsh_host_fs.versions import Seen, version_of_file
+from dsh_host_fs.workspace import View, Workspace
 
 # The formats that providers accept. They check the type against the bytes, so the name is no guide.
 _IMAGE = re.compile(
     rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.DOTALL
 )
-
-
-class File(TypedDict):
-    path: str
-    size: int
-    version: str
 
 
 class TextFile(File):
@@ -60,7 +56,7 @@ class BinaryFile(File):
     kind: Literal["binary"]
 
 
-def read_tool(workspace: Workspace, settings: FsSettings) -> ToolDefinition:
+def read_tool(workspace: Workspace, seen: Seen, settings: FsSettings) -> ToolDefinition:
     @tool(
         concurrency_safe=True,
         hints=READ_ONLY,
@@ -70,43 +66,45 @@ def read_tool(workspace: Workspace, settings: FsSettings) -> ToolDefinition:
         present_call=_call_card,
         present_result=_result_card,
     )
-    def read(
+    async def read(
         context: ToolRunContext,
         path: Annotated[str, "The file, relative to the workspace."],
         offset: Annotated[int, "The first line to show, counted from 1.", {"minimum": 1}] = 1,
         limit: Annotated[int, "How many lines to show.", {"minimum": 1}] = settings.max_lines,
     ) -> TextFile | ImageFile | BinaryFile:
         """Read a text file, with line numbers, or look at a PNG, JPEG, GIF or WebP image."""
-        view = workspace.view(context)
-        with view.visit(path) as place:
-            if place.is_folder:
-                raise ToolError(f"{quoted(place.path)} is a folder; list it with glob", "IS_A_FOLDER")
-            descriptor, status = place.tree.open(place.path)
-            about = File(path=place.path, size=status.st_size, version=version(status))
-            with open(descriptor, "rb") as file:
-                head = file.read(SNIFFED_BYTES)
-                if is_binary(head):
-                    return _not_text(about, head, file, settings.max_image_bytes)
-                file.seek(len(BOM_UTF8) if head.startswith(BOM_UTF8) else 0)
-                return _text(about, LineReader(file, view.check_signal), offset, limit, settings)
+        value = await anyio.to_thread.run_sync(_read, workspace.view(context), offset, limit, settings)
+        await seen.note(context.agent, value["path"], value["version"])
+        return value
 
     return read
 
 
-def version(status: os.stat_result) -> str:
-    """Differs once the file has been changed or replaced."""
-    return f"{status.st_ino:x}-{status.st_size:x}-{status.st_mtime_ns:x}-{status.st_ctime_ns:x}"
+def _read(view: View, offset: int, limit: int, settings: FsSettings) -> TextFile | ImageFile | BinaryFile:
+    with view.visit() as place:
+        if place.is_folder:
+            raise ToolError(f"{quoted(place.path)} is a folder; list it with glob", "IS_A_FOLDER")
+        descriptor, status = place.tree.open(place.path)
+        with open(descriptor, "rb") as file:
+            # The version first: a change from here on makes it stale, which is the safe way round.
+            version = version_of_file(file, status, settings.max_file_bytes)
+            about = File(path=place.path, size=status.st_size, version=version)
+            file.seek(0)
+            head = file.read(SNIFFED_BYTES)
+            if is_binary(head):
+                return _not_text(about, head, file, settings)
+            file.seek(len(BOM_UTF8) if head.startswith(BOM_UTF8) else 0)
+            return _text(about, LineReader(file, view.check_signal), offset, limit, settings)
 
 
-def _not_text(about: File, head: bytes, file: BufferedReader, max_bytes: int) -> ImageFile | BinaryFile:
+def _not_text(about: File, head: bytes, file: BufferedReader, settings: FsSettings) -> ImageFile | BinaryFile:
     image = _IMAGE.match(head)
     if not image:
         return {"kind": "binary", **about}
     file.seek(0)
-    data = file.read(max_bytes + 1)
-    if len(data) > max_bytes:
-        size = f"{about['size']} bytes, and the limit is {max_bytes} (max_image_bytes)"
-        raise ToolError(f"the image {quoted(about['path'])} has {size}", "TOO_LARGE")
+    data = file.read(settings.max_image_bytes + 1)
+    if len(data) > settings.max_image_bytes:
+        raise too_large(f"the image {quoted(about['path'])}", about["size"], settings, "max_image_bytes")
     encoded = base64.b64encode(data).decode()
     return {"kind": "image", **about, "media_type": f"image/{image.lastgroup}", "data": encoded}
 

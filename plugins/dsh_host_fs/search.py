@@ -12,7 +12,7 @@ from dsh_host_fs.pool import Crew, Task
 from dsh_host_fs.workspace import Place, View
 
 MAX_COUNTED = 10_000
-"""Counting more matching lines than this would tell a model nothing new."""
+"""Counting more files or lines than this would tell a model nothing new."""
 
 _MAX_PATTERN_LENGTH = 10_000
 _MAX_UNREADABLE_NAMED = 10
@@ -33,7 +33,8 @@ class Search:
         """The first few files and folders that had to be passed over."""
         return sorted(self._unreadable)[:_MAX_UNREADABLE_NAMED]
 
-    def files(self, place: Place, glob: str | None, *, with_links: bool) -> list[str]:
+    def files(self, place: Place, glob: str | None, *, with_links: bool) -> Iterator[str]:
+        """Policy is asked about each only as it is taken, since that costs more than finding it."""
         start = "" if place.path == "." else place.path + "/"
         place.tree.folder(start)  # not being able to open this one is an error, not a footnote
         if glob and glob.startswith(absolute := f"{self._view.root / start}/"):
@@ -47,11 +48,11 @@ class Search:
         with _blaming("glob", glob or ""):
             for _, (files, links, unreadable, pending) in self._crew.run(tasks):
                 tasks += [task(half) for half in (pending[::2], pending[1::2]) if half]
-                found += self._view.visible(files)
+                found += files
                 if with_links:
-                    found += filter(self._view.leads_to_visible_file, self._view.visible(links))
+                    found += filter(self._view.leads_to_visible_file, links)
                 self._unreadable += self._view.visible([folder.rstrip("/") for folder in unreadable])
-        return sorted(found)
+        return self._view.visible(sorted(found))
 
     def hits(self, pattern: str, paths: list[str], width: int, keep: int) -> tuple[list[Hit], int]:
         """At least the first `keep` matching lines, and their number up to where counting stops."""

@@ -21,5 +21,7 @@ class FsSettings:
     max_match_length: int = _positive(400)
     max_output_bytes: int = _positive(48_000)
     max_image_bytes: int = _positive(3_750_000)  # 5 MB as base64
+    max_file_bytes: int = _positive(10_000_000)
+    overwrite_unread: bool = False
     search_timeout_ms: int = _positive(30_000)
     workers: int = _positive(min(os.process_cpu_count() or 1, 8))

@@ -4,12 +4,14 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import filterfalse
 from pathlib import Path
+from typing import Literal
 
 import attrs
 
-from dsh_host import AbortError, JsonValue, PathSubject, ToolError, ToolRunContext, did_you_mean
+from dsh_host import AbortError, JsonValue, PathSubject, ToolError, ToolExecution, did_you_mean
 from dsh_host_fs.engine.tree import Tree
 from dsh_host_fs.output import quoted
 
@@ -20,6 +22,10 @@ _CODES: dict[int | None, str] = {
     errno.ENOTDIR: "NOT_FOUND",
     errno.EACCES: "PERMISSION_DENIED",
     errno.EPERM: "PERMISSION_DENIED",
+    errno.EROFS: "PERMISSION_DENIED",
+    errno.ENOSPC: "NO_SPACE",
+    errno.EDQUOT: "NO_SPACE",
+    errno.EFBIG: "NO_SPACE",
     errno.ENAMETOOLONG: "INVALID_PATH",
 }
 
@@ -39,28 +45,53 @@ class Workspace:
 
     root: Path
 
-    def subjects(self, arguments: JsonValue) -> list[PathSubject]:
+    def subjects(self, arguments: JsonValue, access: Literal["read", "write"] = "read") -> list[PathSubject]:
         """Where the argument `path` leads; nowhere if it is not a path at all."""
         path = arguments["path"]
         if len(path) > _MAX_PATH_LENGTH:
             return []
         try:
-            return [PathSubject(Path(os.path.realpath(self.root / path)), self.root)]
+            return [PathSubject(Path(os.path.realpath(self.root / path)), self.root, access)]
         except ValueError:
             return []
 
-    def view(self, context: ToolRunContext) -> View:
-        return View(self.root, context)
+    def judged_path(self, execution: ToolExecution) -> str:
+        """Not resolved again: what policy judged is what is opened, even if a link has changed since."""
+        match execution.subjects:
+            case [PathSubject(path=resolved)] if resolved.is_relative_to(self.root):
+                return str(resolved.relative_to(self.root))
+            case []:
+                raise ToolError(
+                    f"path must be text of at most {_MAX_PATH_LENGTH} characters, with no NUL", "INVALID_PATH"
+                )
+            case _:
+                raise ToolError(
+                    f"{quoted(execution.arguments.get('path', '.'))} is outside the workspace", "OUTSIDE_ROOT"
+                )
+
+    def view(self, context: ToolExecution) -> View:
+        return View(self, context)
+
+
+@contextmanager
+def explained(verb: str, path: str) -> Iterator[None]:
+    """An `OSError` in the block becomes a `ToolError` about `path`."""
+    try:
+        yield
+    except OSError as error:
+        code = _CODES.get(error.errno, "IO_ERROR")
+        raise ToolError(f"cannot {verb} {quoted(path)}: {error.strerror}", code) from None
 
 
 class View:
     """The workspace as one call may see it."""
 
-    def __init__(self, root: Path, context: ToolRunContext) -> None:
-        self.root = root
+    def __init__(self, workspace: Workspace, context: ToolExecution) -> None:
+        self.root = workspace.root
         self.context = context
-        self._hides = context.hides_paths
-        self._prefix = os.path.join(root, "")
+        self.hides = context.hides_paths
+        self._workspace = workspace
+        self._prefix = os.path.join(self.root, "")
         self._hidden_folders: dict[str, bool] = {}
 
     def check_signal(self) -> None:
@@ -68,51 +99,43 @@ class View:
             raise AbortError
 
     @contextmanager
-    def visit(self, asked: str) -> Iterator[Place]:
-        """The call's place. An `OSError` in the block becomes a `ToolError` about it."""
-        path = self._subject(asked)
-        try:
-            with Tree(str(self.root)) as tree:
-                try:
-                    yield self._place(tree, path)
-                except FileNotFoundError:
-                    near = self._near_names(tree, path)
-                    raise ToolError(f"{quoted(path)} does not exist{near}", "NOT_FOUND") from None
-        except OSError as error:
-            code = _CODES.get(error.errno, "IO_ERROR")
-            raise ToolError(f"cannot read {quoted(path)}: {error.strerror}", code) from None
+    def visit(self) -> Iterator[Place]:
+        """The call's place, to read."""
+        path = self.visible_path()
+        with explained("read", path), Tree(str(self.root)) as tree:
+            if self.hides:
+                self.check_spelling(tree, path)
+            yield self.place(tree, path)
 
-    def visible(self, paths: list[str]) -> list[str]:
-        return [path for path in paths if not self._hidden(path)] if self._hides else paths
+    def visible(self, paths: list[str]) -> Iterator[str]:
+        return filterfalse(self._hidden, paths) if self.hides else iter(paths)
 
     def leads_to_visible_file(self, link: str) -> bool:
         self.check_signal()
         target = os.path.realpath(self._prefix + link)
         inside = target.startswith(self._prefix)
-        return inside and os.path.isfile(target) and bool(self.visible([target[len(self._prefix) :]]))
+        return inside and os.path.isfile(target) and any(self.visible([target[len(self._prefix) :]]))
 
-    def _subject(self, asked: str) -> str:
-        # Not resolved again: what policy judged is what is opened, even if a link has changed since.
-        match self.context.subjects:
-            case [PathSubject(path=resolved)] if resolved.is_relative_to(self.root):
-                path = str(resolved.relative_to(self.root))
-            case []:
-                raise ToolError(
-                    f"path must be text of at most {_MAX_PATH_LENGTH} characters, with no NUL", "INVALID_PATH"
-                )
-            case _:
-                raise ToolError(f"{quoted(asked)} is outside the workspace", "OUTSIDE_ROOT")
-        if not self.visible([path]):
+    def visible_path(self) -> str:
+        path = self._workspace.judged_path(self.context)
+        if not any(self.visible([path])):
+            asked = self.context.arguments.get("path", ".")
             raise ToolError(f"{quoted(asked)} is hidden by policy", "PATH_HIDDEN")
         return path
 
-    def _place(self, tree: Tree, path: str) -> Place:
-        mode = tree.status(path).st_mode
-        if self._hides and path != ".":
-            # Where names ignore case, as on macOS, ".ENV" would otherwise open a hidden ".env".
-            for folder, name in _steps(path):
-                if name not in os.listdir(tree.folder(folder)):
-                    raise FileNotFoundError
+    def check_spelling(self, tree: Tree, path: str) -> None:
+        """Where names ignore case, as on macOS, ".ENV" would otherwise get past a rule for ".env"."""
+        with suppress(FileNotFoundError):
+            for folder, name in steps(path):
+                tree.status(folder + name)
+                if name != "." and name not in os.listdir(tree.folder(folder)):
+                    raise self._not_found(tree, path)
+
+    def place(self, tree: Tree, path: str) -> Place:
+        try:
+            mode = tree.status(path).st_mode
+        except FileNotFoundError:
+            raise self._not_found(tree, path) from None
         if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
             kind = (
                 "a link that loops or has just changed" if stat.S_ISLNK(mode) else "a pipe, socket or device"
@@ -137,9 +160,12 @@ class View:
             hidden = known[folder] = hidden or self.context.path_hidden(self._prefix + folder)
         return hidden
 
+    def _not_found(self, tree: Tree, path: str) -> ToolError:
+        return ToolError(f"{quoted(path)} does not exist{self._near_names(tree, path)}", "NOT_FOUND")
+
     def _near_names(self, tree: Tree, path: str) -> str:
         """A question about the first name in `path` that does not exist."""
-        for folder, name in _steps(path):
+        for folder, name in steps(path):
             with os.scandir(tree.folder(folder)) as entries:
                 is_link = {entry.name: entry.is_symlink() for entry in entries}
             if name not in is_link:
@@ -151,7 +177,7 @@ class View:
         return ""
 
 
-def _steps(path: str) -> Iterator[tuple[str, str]]:
+def steps(path: str) -> Iterator[tuple[str, str]]:
     """Each name in `path`, after the folder that holds it."""
     folder = ""
     for name in path.split("/"):

@@ -31,14 +31,16 @@ CASES = [
     ("grep", {"pattern": "import socket", "glob": "*.py"}),
     ("grep", {"pattern": r"\d{3}-\d{3}-\d{4}"}),
     ("grep", {"pattern": "[A-Z]{12}[0-9]{3}"}),
-    ("grep", {"pattern": "(?:[A-Z][a-z]+){9}"}),  # nothing to narrow the lines down by
+    ("grep", {"pattern": "(?:[A-Z][a-z]+){9}"}),
+    ("grep", {"pattern": r"[A-Z].[0-9].[A-Z].[!?]"}),  # nothing to narrow the lines down by
 ]
+CASES_UNDER_A_RULE = [CASES[0], CASES[2]]
+RULE = "read(.env*)"
 
 
-def fs_host(root):
-    return open_host(
-        config={"plugins": {"fs": {"root": str(root), "search_timeout_ms": 600_000}}}, autoload=["fs"]
-    )
+def fs_host(root, deny=()):
+    plugins = {"fs": {"root": str(root), "search_timeout_ms": 600_000}, "permissions": {"deny": list(deny)}}
+    return open_host(config={"plugins": plugins}, autoload=list(plugins))
 
 
 def ripgrep(program, tree, name, arguments):
@@ -57,8 +59,14 @@ async def compare(program, tree, rounds):
         sys.exit(f"{tree} has {files} files; name a tree with at least {MIN_FILES}")
     print(f"{tree}: {files} files; medians of {rounds} rounds, taking turns, after one to warm up")
     print(f"{'':46}{'fs ms':>8}{'rg ms':>8}{'ratio':>7}{'fs found':>10}{'rg found':>10}")
-    async with fs_host(tree) as host:
-        for name, arguments in CASES:
+    await time_cases(program, tree, rounds, CASES)
+    print(f"with {RULE} denied, when glob stops counting at 10,000:")
+    await time_cases(program, tree, rounds, CASES_UNDER_A_RULE, [RULE])
+
+
+async def time_cases(program, tree, rounds, cases, deny=()):
+    async with fs_host(tree, deny) as host:
+        for name, arguments in cases:
             ours, theirs = [], []
             for _ in range(rounds + 1):
                 start = time.perf_counter()

@@ -34,7 +34,8 @@ class _Matcher:
 
     def lines(self, block: bytes) -> list[tuple[int, str]]:
         """The lines that match, numbered from 0."""
-        if not self._sieve:
+        starts = self._sieve.line_starts(block) if self._sieve else None
+        if starts is None:
             text = decode(block)
             lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
             if not lines[-1]:
@@ -42,7 +43,7 @@ class _Matcher:
             return [(index, lines[index]) for index in compress(range(len(lines)), map(self.search, lines))]
         found = []
         index = counted = 0
-        for start in self._sieve.line_starts(block):
+        for start in starts:
             end = block.find(10, start)
             line = decode(block[start:] if end < 0 else block[start:end].removesuffix(b"\r"))
             if self.search(line):

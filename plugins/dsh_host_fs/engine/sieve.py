@@ -7,13 +7,16 @@ A sieve may let any line through, but must never hold back one that matches.
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from operator import itemgetter
 from re import _compiler, _parser  # type: ignore[attr-defined]  # `re` has no public way to its parse tree
 lazy from typing import Any
 
 _MAX_NEEDLES = 16
+_BYTES_PER_PASSED_LINE = 200
 _GOOD_LENGTH = 4
 """Beyond this, a longer needle saves less than another pass over the data costs."""
 _REPEATS = (_parser.MAX_REPEAT, _parser.MIN_REPEAT, _parser.POSSESSIVE_REPEAT)
+_UNKNOWN = sentinel("UNKNOWN")
 _LOOKALIKES = tuple(letter.encode() for letter in "\u0130\u0131\u017f\u212a")
 """The letters outside ASCII that match i, s or k when case is ignored."""
 
@@ -26,8 +29,10 @@ class Sieve:
         self._table = table
         self._folded = folded
 
-    def line_starts(self, data: bytes) -> list[int]:
+    def line_starts(self, data: bytes) -> list[int] | None:
+        """None if so many lines pass that it is quicker to try them all."""
         needles = self._needles
+        too_many = 16 + len(data) // _BYTES_PER_PASSED_LINE
         if self._table:
             data = data.translate(self._table)
         elif self._folded:
@@ -39,6 +44,8 @@ class Sieve:
             place = data.find(needle)
             while place >= 0:
                 starts.append(data.rfind(10, 0, place) + 1)
+                if len(starts) > too_many:
+                    return None
                 end = data.find(10, place)
                 place = -1 if end < 0 else data.find(needle, end + 1)
         return sorted(set(starts)) if starts and len(needles) > 1 else starts
@@ -91,29 +98,32 @@ def _is_plain(item: Any, folded: bool) -> bool:
 
 def _class_sieve(parsed: Any, folded: bool) -> Sieve | None:
     r"""For the likes of `\d{3}-\d{4}`: every match has eight bytes in a row that are digits or dashes."""
-    counted = [_counted_class(item) for item in parsed]
-    runs = [list(run) for known, run in groupby(counted, lambda pair: pair[1] is not None) if known]
-    run = max(runs, key=_least_length, default=[])
-    if _least_length(run) < _GOOD_LENGTH:
+    runs = groupby(parsed, lambda item: _UNKNOWN not in _classes([item]))
+    known = [_parser.SubPattern(parsed.state, list(run)) for is_known, run in runs if is_known]
+    length, run = max(((run.getwidth()[0], run) for run in known), key=itemgetter(0), default=(0, []))
+    if length < _GOOD_LENGTH:
         return None
-    classes = [item for _, item in run]
+    classes = list(_classes(run))
     tests = [_compiler.compile(_parser.SubPattern(parsed.state, [item])).match for item in classes]
     table = bytearray(any(test(chr(code)) for test in tests) for code in range(128))
     table += bytes([folded or not all(map(_is_ascii, classes))]) * 128
     table[10] = 10
-    return Sieve({b"\1" * min(_least_length(run), 64)}, bytes(table))
+    return Sieve({b"\1" * min(length, 64)}, bytes(table))
 
 
-def _counted_class(item: Any) -> tuple[int, Any]:
-    """The least number of repeats, and the character or class that is repeated, if that is what `item` is."""
-    count = 1
-    if item[0] in _REPEATS and len(item[1][2]) == 1:
-        count, _, [item] = item[1]
-    return count, item if item[0] in (_parser.LITERAL, _parser.IN) else None
-
-
-def _least_length(run: list[tuple[int, Any]]) -> int:
-    return sum(count for count, _ in run)
+def _classes(sequence: Any) -> Iterator[Any]:
+    """The characters and classes that a match is made of, and `_UNKNOWN` for each other kind of part."""
+    for kind, value in sequence:
+        if kind in (_parser.LITERAL, _parser.IN):
+            yield kind, value
+        elif kind in _REPEATS:
+            yield from _classes(value[2])
+        elif kind is _parser.BRANCH:
+            yield from (each for branch in value[1] for each in _classes(branch))
+        elif kind is _parser.SUBPATTERN and not (value[1] or value[2]):  # no flags of its own
+            yield from _classes(value[3])
+        elif kind is not _parser.AT:
+            yield _UNKNOWN
 
 
 def _is_ascii(item: Any) -> bool:

@@ -6,6 +6,7 @@ import pytest
 from dsh_host import PathSubject, hookimpl
 
 CALLS = [("read", {}), ("glob", {"pattern": "*"}), ("grep", {"pattern": "secret"})]
+CALLS += [("write", {"content": ""}), ("edit", {"old_string": "secret", "new_string": ""})]
 
 
 @pytest.fixture
@@ -70,7 +71,8 @@ async def test_a_link_swapped_in_after_policy_is_not_followed(
 
     async with open_fs(SimpleNamespace(tools_pre_execute=tools_pre_execute)) as fs:
         code, _ = await fs.error(name, path=path, **arguments)
-    assert judged == [PathSubject(root / path, root)]
+    assert judged == [PathSubject(root / path, root, "write" if name in ("write", "edit") else "read")]
+    assert (outside / "a.txt").read_text() == "secret"
     assert code in ("NOT_A_FILE", "NOT_FOUND")
 
 

@@ -44,16 +44,20 @@ def random_expression(rng, depth=2):
     )
 
 
-async def test_grep_finds_exactly_the_lines_that_re_does(fs, write):
+@pytest.mark.parametrize("padding", [0, 600], ids=["dense", "sparse enough to sieve"])
+async def test_grep_finds_exactly_the_lines_that_re_does(open_fs, write, padding):
     rng = random.Random(7)
     letters = [letter.encode() for letter in "aabbAksiKSéÉ \u0130\u0131\u017f\u212a"] + [b"\xff"]
     raw = [b"".join(rng.choices(letters, k=rng.randint(0, 7))) for _ in range(200)]
+    raw += [b"-" * 60] * padding
     write({"a": b"".join(line + rng.choice([b"\n", b"\r\n"]) for line in raw)})
     lines = [line.decode(errors="replace") for line in raw]
-    for _ in range(400):
-        pattern = rng.choice(["", "(?i)"]) + random_expression(rng)
-        expected = [("a", number, line) for number, line in enumerate(lines, 1) if re.search(pattern, line)]
-        assert await fs.hits(pattern, path="a") == expected, pattern
+    async with open_fs(max_matches=200) as fs:
+        for _ in range(300):
+            pattern = rng.choice(["", "(?i)"]) + random_expression(rng)
+            found = {line for line in set(lines) if re.search(pattern, line)}
+            expected = [("a", number, line) for number, line in enumerate(lines, 1) if line in found]
+            assert await fs.hits(pattern, path="a") == expected[:200], pattern
 
 
 @pytest.mark.parametrize("pattern", ["needle", r"[n-o]\w{5}"])

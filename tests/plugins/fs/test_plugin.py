@@ -10,9 +10,9 @@ async def test_there_are_no_tools_without_a_table():
         assert list(host.tools.schemas()) == []
 
 
-async def test_the_tools_say_that_they_only_read(fs):
-    assert [schema.name for schema in fs.host.tools.schemas()] == ["read", "glob", "grep"]
-    assert all(definition.hints.read_only for definition in fs.host.tools.definitions())
+async def test_the_tools_say_whether_they_only_read(fs):
+    hints = {tool.name: tool.hints.read_only for tool in fs.host.tools.definitions()}
+    assert hints == {"read": True, "glob": True, "grep": True, "write": False, "edit": False}
 
 
 @pytest.mark.parametrize("settings", [{"root": "no-such-folder"}, {"max_lines": 0}, {"workers": "many"}])
@@ -60,6 +60,28 @@ CARDS = [
             "truncated": True,
             "total": 2,
         },
+    ),
+    (
+        "edit",
+        {"path": "a.py", "old_string": "two", "new_string": "2"},
+        {
+            "card": "diff",
+            "title": "Edit a.py",
+            "diffs": [{"path": "a.py", "oldText": "two", "newText": "2"}],
+            "locations": [{"path": "a.py"}],
+        },
+        {"card": "diff", "diffs": [{"path": "a.py", "oldText": "one\ntwo\n", "newText": "one\n2\n"}]},
+    ),
+    (
+        "write",
+        {"path": "b", "content": "x"},
+        {
+            "card": "diff",
+            "title": "Write b",
+            "diffs": [{"path": "b", "oldText": None, "newText": "x"}],
+            "locations": [{"path": "b"}],
+        },
+        {"card": "diff", "diffs": [{"path": "b", "oldText": None, "newText": "x"}]},
     ),
 ]
 

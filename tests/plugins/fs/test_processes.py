@@ -5,8 +5,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import anyio
 import pytest
-import trio
 
 from dsh_host import Signal, ToolCall
 
@@ -40,9 +40,9 @@ def workers(host=None):
 
 
 async def until(condition):
-    with trio.fail_after(30):
+    with anyio.fail_after(30):
         while not (outcome := condition()):  # noqa: ASYNC110 - /proc has nothing to wait on
-            await trio.sleep(0.01)
+            await anyio.sleep(0.01)
     return outcome
 
 
@@ -80,7 +80,7 @@ async def test_a_runaway_pattern_holds_up_no_other_search_and_can_be_aborted(ope
         assert await fs.hits("hello") == [("quick", 1, "hello")]
         stop.abort()
 
-    async with open_fs(workers=1) as fs, trio.open_nursery() as nursery:
+    async with open_fs(workers=1) as fs, anyio.create_task_group() as nursery:
         nursery.start_soon(search_then_abort)
         batch = await fs.host.tools.execute([ToolCall("1", "grep", RUNAWAY)], signal=stop)
         assert batch.results[0].result.error.info.code == "ABORTED"
@@ -89,7 +89,7 @@ async def test_a_runaway_pattern_holds_up_no_other_search_and_can_be_aborted(ope
 
 async def test_cancelling_the_caller_ends_the_search(open_fs):
     async with open_fs(search_timeout_ms=10**7) as fs:
-        async with trio.open_nursery() as nursery:
+        async with anyio.create_task_group() as nursery:
             nursery.start_soon(fs.host.tools.call, "grep", RUNAWAY)
             await runaway_worker()
             nursery.cancel_scope.cancel()
@@ -100,7 +100,7 @@ async def test_a_worker_that_dies_fails_only_its_own_call(fs):
     async def kill():
         os.kill(await runaway_worker(), signal.SIGKILL)
 
-    async with trio.open_nursery() as nursery:
+    async with anyio.create_task_group() as nursery:
         nursery.start_soon(kill)
         assert (await fs.error("grep", **RUNAWAY))[0] == "SEARCH_FAILED"
     await fs.paths()
@@ -137,6 +137,6 @@ async def test_a_runaway_worker_ends_when_its_host_is_killed(root):
             host.kill()
     try:
         await until(lambda: not status(pid))
-    except trio.TooSlowError:
+    except TimeoutError:
         os.kill(pid, signal.SIGKILL)
         raise

@@ -1,0 +1,56 @@
+"""The `write` tool."""
+
+from codecs import BOM_UTF8
+from typing import Annotated
+
+from dsh_host import JsonValue, Text, ToolDefinition, ToolRunContext
+from dsh_host_fs.change_tool import change_tool, encoded
+from dsh_host_fs.editor import Editor
+from dsh_host_fs.hunks import Diff, diff_of_contents
+from dsh_host_fs.output import File, counted, shown, with_notes
+
+
+class Outcome(Diff):
+    created: bool
+    dropped: list[str]
+
+
+class Written(File, Outcome):
+    pass
+
+
+def write_tool(editor: Editor) -> ToolDefinition:
+    @change_tool("Write", editor.workspace, _render, old=None, new="content", idempotent=True)
+    async def write(
+        context: ToolRunContext,
+        path: Annotated[str, "The file, relative to the workspace. Missing folders are made."],
+        content: Annotated[str, "All of the file's text."],
+    ) -> Written:
+        """Create a file, or replace all of one that you have read. To change a part, use edit."""
+        after = encoded(content, "content")
+
+        def revise(path: str, before: bytes | None) -> tuple[bytes, Outcome]:
+            diff = diff_of_contents(before, after, editor.settings.max_output_bytes)
+            return after, {"created": before is None, "dropped": _dropped(before or b"", after), **diff}
+
+        file, outcome = await editor.change(context, revise, whole=True)
+        return {**file, **outcome}
+
+    return write
+
+
+def _dropped(before: bytes, after: bytes) -> list[str]:
+    """What `read` does not show, so that a model cannot know that it has left it out."""
+    lost = {
+        "a byte order mark": before.startswith(BOM_UTF8) and not after.startswith(BOM_UTF8),
+        "CRLF line endings": b"\r\n" in before and b"\n" in after and b"\r\n" not in after,
+    }
+    return [name for name, is_lost in lost.items() if is_lost]
+
+
+def _render(arguments: JsonValue, value: Written) -> list[Text]:
+    name = shown(value["path"])
+    if not value["hunks"]:
+        return [Text(f"{name} already has this content.")]
+    line = f"{'Created' if value['created'] else 'Replaced'} {name} ({counted(value['size'], 'byte')})."
+    return with_notes([line], [f"The file had {each}, and now does not." for each in value["dropped"]])
