@@ -11,11 +11,14 @@ from dsh_host.cli.invocation import shared_options
 
 COMMANDS = (
     "run",
+    "resume",
+    "log",
     "call",
     "tools",
     "plugins",
     "new",
     "check",
+    "serve",
 )
 
 

@@ -1,5 +1,6 @@
 """Asking the person at the terminal whether a call may run."""
 
+import json
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 
@@ -7,6 +8,7 @@ import anyio
 lazy from rich.console import RenderableType
 
 from dsh_host import Agent, Answer, ApprovalOutcome, ApprovalRequest, Next, hookimpl
+from dsh_host.cli.invocation import Invocation
 from dsh_host.cli.terminal import POLL_SECONDS, Terminal, find_terminal, open_terminal
 lazy from dsh_host.cli.draw.request import draw_request
 lazy from dsh_host.cli.draw.text import open_console
@@ -19,11 +21,18 @@ _QUESTION = "Run it? [y]es / [a]lways / [N]o: "
 
 
 class TerminalApprover:
-    """The approver of last resort. `quiet()` stops other drawing while it asks."""
+    """The approver of last resort. `quiet()` stops other drawing while it asks.
+
+    With no terminal it denies, unless it `defers`, which needs a stored session.
+    """
 
     name = "command-line"
 
-    def __init__(self, quiet: Callable[[], AbstractContextManager[object]]) -> None:
+    def __init__(
+        self, invocation: Invocation, quiet: Callable[[], AbstractContextManager[object]], *, defers: bool
+    ) -> None:
+        self._has_config = invocation.config_path is not None
+        self._defers = defers
         self._quiet = quiet
         self._one_at_a_time = anyio.Lock()
 
@@ -34,11 +43,26 @@ class TerminalApprover:
         if (answer := await call_next()) != "unavailable":
             return answer
         if (path := find_terminal()) is None:
-            return Answer("unavailable", message=_how_to_allow(request))
+            if self._defers and request.execution.parent is None:  # a nested call cannot wait
+                return "deferred"
+            return Answer("unavailable", message=_how_to_allow(request, self._has_config))
         async with self._one_at_a_time:
             await anyio.sleep(POLL_SECONDS)  # so that the cards of earlier calls come first
             with self._quiet(), open_terminal(path) as terminal:
                 return await _ask(terminal, _card(request))
+
+
+class NoDeferral:
+    """With no stored session nothing could resume, and the other calls would lose their results."""
+
+    name = "command-line-no-log"
+
+    @hookimpl(tryfirst=True)
+    async def approval_request(self, call_next: Next[ApprovalOutcome | Answer]) -> ApprovalOutcome | Answer:
+        answer = await call_next()
+        if getattr(answer, "outcome", answer) == "deferred":
+            return Answer("unavailable", message="it was deferred, which needs dsh-host run --log FILE")
+        return answer
 
 
 async def _ask(terminal: Terminal, card: RenderableType) -> Answer:
@@ -70,13 +94,13 @@ def _card(request: ApprovalRequest) -> RenderableType:
     return draw_request(request.tool_name, execution.card, arguments, reason, execution.verdicts)
 
 
-def _how_to_allow(request: ApprovalRequest) -> str:
+def _how_to_allow(request: ApprovalRequest, has_config: bool) -> str:
     asks = [each for each in request.execution.verdicts if each.outcome == "ask"]
     if asks[-1].rule == "needs_approval":
-        return (
-            f'to allow it, run dsh-host on a terminal, or put allow = ["{request.tool_name}"] '
-            "in the config's [plugins.permissions]"
-        )
+        rule = f"allow = [{json.dumps(request.tool_name, ensure_ascii=False)}]"
+        advice = f"to allow it, run dsh-host on a terminal, or put {rule} under [plugins.permissions] in "
+        # Any config turns the default `fs` off.
+        return advice + ("the config" if has_config else "a --config file that also has [plugins.fs]")
     return (
         f'plugin "{asks[-1].plugin}" asks about this call, and no allow rule lifts that: '
         "to allow it, run dsh-host on a terminal, or change that plugin's settings"

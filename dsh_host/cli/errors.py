@@ -5,11 +5,13 @@ from contextlib import suppress
 
 from dsh_host.cli.escaping import visible
 from dsh_host.contract.results import ToolBatchExecutionError
+from dsh_host.contract.storage import SessionError
 from dsh_host.values.errors import ConfigError, LimitError, ReplyError, describe_exception, innermost
 
 OK = 0
 FAILED = 1
 UNUSABLE = 2
+PENDING = 3
 BY_SIGNAL = 128
 """Plus the signal's number, as in a shell."""
 INTERRUPTED = BY_SIGNAL + 2
@@ -23,7 +25,7 @@ class InputError(Exception):
 def explain(error: BaseException) -> tuple[int, str]:
     """The exit status for an error that ended a command, and what to say about it."""
     error = innermost(error)
-    if isinstance(error, (InputError, ConfigError, ReplyError, LimitError)):
+    if isinstance(error, (InputError, ConfigError, ReplyError, LimitError, SessionError)):
         return UNUSABLE, str(error)
     if isinstance(error, ToolBatchExecutionError):
         return FAILED, f"the batch was cut short: {describe_exception(error.cause)}"

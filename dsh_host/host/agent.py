@@ -14,10 +14,8 @@ from dsh_host.loop.signal import Signal
 from dsh_host.registry.scope import Scope
 from dsh_host.session.log import Session
 from dsh_host.values.frozen import JsonValue
-lazy from dsh_host.host.recovery import recover
-lazy from dsh_host.host.replies import messages_of
+lazy from dsh_host.host.recovery import history_of, pending_in, recover
 lazy from dsh_host.host.step import Step
-lazy from dsh_host.session.history import pending_approval, read_steps
 lazy from dsh_host.session.saving import Saver
 lazy from dsh_host.wire.formats import FormatName
 
@@ -66,7 +64,7 @@ class Agent(ScopeOwner):
     @property
     def pending(self) -> list[PendingApproval]:
         """The calls that wait for `resume`."""
-        return [pending_approval(step.deferred) for step in self._loaded().unfinished if step.deferred]
+        return pending_in(self._loaded())
 
     async def resume(
         self,
@@ -86,8 +84,7 @@ class Agent(ScopeOwner):
 
     def history(self) -> list[LoggedTurn]:
         """Each finished step of a stored session, as the log has it."""
-        finished = (step for step in read_steps(self._loaded().events) if step.reply and step.is_finished)
-        return [LoggedTurn(step.reply["format"], *messages_of(step)) for step in finished]
+        return history_of(self._loaded())
 
     def require[T](self, kind: type[T]) -> T:
         """The first dep of this type: the agent's own, then its ancestors'. Raises `ToolError`."""

@@ -1,12 +1,13 @@
 """Finishing the steps that a crash, or a deferred approval, left unfinished."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from dsh_host.contract.decisions import Answer
 from dsh_host.contract.executions import ToolActivationContext
 from dsh_host.contract.results import ToolCall
-from dsh_host.contract.storage import ApprovalPending, SessionError
+from dsh_host.contract.storage import ApprovalPending, LoggedTurn, PendingApproval, SessionError
 from dsh_host.dispatch.approval import as_answer
 from dsh_host.dispatch.journal import log_result
 from dsh_host.dispatch.outcomes import unanswered
@@ -14,11 +15,14 @@ from dsh_host.dispatch.step_state import StepState
 from dsh_host.dispatch.steps import run_step
 from dsh_host.host.replies import current_pins, messages_of, turn_of
 from dsh_host.registry import admission
-from dsh_host.session.history import LoggedStep, logged_result
+from dsh_host.session.history import LoggedStep, logged_result, pending_approval, read_steps
 from dsh_host.session.log import Session
-from dsh_host.values.errors import ToolError, ToolNotFoundError
-from dsh_host.values.frozen import FrozenDict
+from dsh_host.values.content import checked_content, checked_messages
+from dsh_host.values.deserialize import from_json
+from dsh_host.values.errors import ToolError, ToolNotFoundError, describe_exception
+from dsh_host.values.frozen import FrozenDict, JsonValue, freeze
 from dsh_host.values.text import dump_json
+from dsh_host.wire.formats import ModelTurn
 
 if TYPE_CHECKING:
     from dsh_host.host.agent import Agent
@@ -30,9 +34,12 @@ async def recover(
     """Claim the session and finish its steps. Returns their messages, or raises `ApprovalPending`."""
     session = agent.session
     await session.load()
-    answers = _checked_answers(given, session.unfinished)
     for step in session.unfinished:
-        _check_pins(agent, step)
+        with _reading(step):
+            _check_fit(step)
+            _earlier_refusals(session, step)
+            _check_pins(agent, step)
+    answers = _checked_answers(given, session.unfinished)
     if session.saver is not None:
         await session.saver.flush()
     messages: list[dict[str, Any]] = []
@@ -53,6 +60,68 @@ async def recover(
     return messages
 
 
+def pending_in(session: Session) -> list[PendingApproval]:
+    requests = []
+    for step in session.unfinished:
+        if step.deferred is not None:
+            with _reading(step):
+                requests.append(pending_approval(step.deferred))
+    return requests
+
+
+def history_of(session: Session) -> list[LoggedTurn]:
+    turns = []
+    for step in read_steps(session.events):
+        if step.reply and step.is_finished:
+            with _reading(step):
+                turns.append(LoggedTurn(step.reply["format"], *messages_of(step)))
+    return turns
+
+
+def repeats_unfinished(agent: Agent, turn: ModelTurn) -> bool:
+    """Whether `turn` makes the very calls of an unfinished step, whose results its model cannot have seen."""
+    for step in agent.session.unfinished:
+        with _reading(step):
+            if step.reply and len(step.reply["calls"]) == len(turn.calls):
+                pairs = zip(step.reply["calls"], turn_of(step).calls, turn.calls, strict=True)
+                if all(
+                    then.name == now.name
+                    and (then.arguments == now.arguments or planned.get("barred") == "redacted")
+                    for planned, then, now in pairs
+                ):
+                    return True
+    return False
+
+
+@contextmanager
+def _reading(step: LoggedStep) -> Iterator[None]:
+    """A store checks the outline of each event, and not all that is inside."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        turn, number = step.position
+        cause = describe_exception(error)
+        raise SessionError(f"the stored step {number} of turn {turn} is damaged: {cause}") from error
+
+
+def _check_fit(step: LoggedStep) -> None:
+    """Read all that recovery will, so that damage stops it before anything is written or run."""
+    for result in (logged_result(each.result) for each in step.calls.values() if each.result):
+        checked_content(result.content)
+        checked_messages(result.additional_contexts)
+    if step.deferred is not None:
+        pending_approval(step.deferred)
+        calls = step.calls_by_id()
+        if any(call.dispatched or call.result for each in step.waiting() if (call := calls.get(each["id"]))):
+            raise ValueError("a call that waits for approval has begun")
+    if step.reply is not None:
+        planned = [(each["id"], type(each["name"])) for each in step.reply["calls"]]
+        if planned != [(each.id, str) for each in turn_of(step).calls]:
+            raise ValueError("its list of calls does not match the model's turn")
+        if not step.calls_by_id().keys() <= dict(planned).keys():
+            raise ValueError("it has a call that is not in the model's turn")
+
+
 def _checked_answers(given: Mapping[str, object], steps: Sequence[LoggedStep]) -> dict[str, Answer]:
     waiting = [each["id"] for step in steps for each in step.waiting()]
     answers = {}
@@ -70,6 +139,12 @@ def _checked_answers(given: Mapping[str, object], steps: Sequence[LoggedStep]) -
             )
         if checked.outcome != "deferred":
             answers[id] = checked
+    for step in steps:
+        ids = [each["id"] for each in step.waiting()]
+        if (early := answers.keys() & ids) and ids[0] not in answers:
+            raise SessionError(
+                f"call {dump_json(min(early))} waits behind call {dump_json(ids[0])}: answer that one too"
+            )
     return answers
 
 
@@ -113,7 +188,9 @@ async def _continue(
     agent: Agent, step: LoggedStep, answers: Mapping[str, Answer], context: ToolActivationContext
 ) -> None:
     """Run the waiting calls, through policy and guards again."""
-    session, waiting, state = agent.session, step.waiting(), _state_for(step, answers)
+    session, waiting = agent.session, step.waiting()
+    answers = _earlier_refusals(session, step) | dict(answers)
+    state, resumed = _state_for(step, answers), _resumed(agent, step, answers)
     sent = turn_of(step).calls[-len(waiting) :]
     calls = [
         ToolCall(each["id"], each["name"], call.arguments) for each, call in zip(waiting, sent, strict=True)
@@ -123,7 +200,7 @@ async def _continue(
         admitted = await admission.resolve(agent._scope, context)
         try:
             batch = agent._dispatcher.new_batch(context.signal, admitted, step.position)
-            session.record("step/resumed", FrozenDict(turn=step.position[0], step=step.position[1]))
+            session.record("step/resumed", resumed)
             await run_step(batch, state, calls)
         except ApprovalPending:
             if not state.was_deferred:
@@ -137,6 +214,24 @@ async def _continue(
             session.unfinished.append(step)
     if any(each.result and logged_result(each.result).concludes_turn for each in step.calls.values()):
         agent.end_turn()
+
+
+def _resumed(agent: Agent, step: LoggedStep, answers: Mapping[str, Answer]) -> JsonValue:
+    """The step may be deferred again before it reaches a refused call, so such refusals are logged."""
+    data: dict[str, Any] = {"turn": step.position[0], "step": step.position[1]}
+    refused = {
+        each["id"]: {"outcome": answer.outcome, "by": answer.by, "message": agent._redact(answer.message)}
+        for each in step.waiting()[1:]
+        if (answer := answers.get(each["id"])) and answer.outcome != "allowed-once"
+    }
+    return freeze(data | {"refused": refused} if refused else data)
+
+
+def _earlier_refusals(session: Session, step: LoggedStep) -> dict[str, Answer]:
+    for event in reversed(session.of_type("step/resumed")):
+        if (event.data["turn"], event.data["step"]) == step.position:
+            return {id: from_json(Answer, each) for id, each in event.data.get("refused", {}).items()}
+    return {}
 
 
 def _state_for(step: LoggedStep, answers: Mapping[str, Answer]) -> StepState:

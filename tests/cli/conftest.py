@@ -50,6 +50,56 @@ def reply():
     return reply
 
 
+@pytest.fixture
+def deployer():
+    """The source of a plugin for sessions. Each body that runs adds its call's id to the file `ran`."""
+    return """
+        import anyio, os, signal
+        from pathlib import Path
+
+        def note(context):
+            with open("ran", "a") as file:
+                print(context.call_id, file=file)
+
+        @tool(needs_approval=True, present_call=lambda args: TerminalCallView(f"deploy {args['to']}"))
+        def deploy(to: str, context: ToolRunContext) -> str:
+            "Deploy."
+            note(context)
+            return f"deployed to {to}"
+
+        @tool
+        def mark(context: ToolRunContext, key: str = "") -> str:
+            "Leave a mark."
+            note(context)
+            return "marked"
+
+        @tool
+        async def relay(name: str, arguments: dict[str, str], context: ToolRunContext, times: int = 1) -> str:
+            "Make nested calls."
+            return [await context.call(name, arguments) for _ in range(times)][-1].text
+
+        @tool
+        async def wait() -> str:
+            "Wait for the file `go`."
+            print("waiting")
+            while not Path("go").exists():
+                await anyio.sleep(0.01)
+            return "waited"
+
+        @tool
+        def die(context: ToolRunContext) -> None:
+            "Crash."
+            note(context)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        @hookimpl
+        def host_setup(context):
+            for each in (deploy, mark, relay, wait, die):
+                context.tools.register(each)
+            context.tools.redact(lambda text: text.replace("s3cret", "***"), hold=lambda text: 0)
+    """
+
+
 class Process:
     """The command in a session of its own. With `terminal`, the streams that it names are on a real pty."""
 
