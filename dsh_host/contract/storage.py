@@ -15,6 +15,7 @@ class SessionStore(Protocol):
 
     A store that can lock may also have `async claim(id)`, which raises `SessionConflict` while another
     writer holds the session, and `async release(id)`. One that keeps files names them in `path`.
+    `dsh_host.testing.check_store` tests all of this.
     """
 
     async def load(self, id: str) -> Sequence[SessionEvent]:

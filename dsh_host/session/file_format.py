@@ -2,31 +2,17 @@
 
 import codecs
 import json
-import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-import attrs
-
 from dsh_host.contract.events import SessionEvent
 from dsh_host.contract.storage import SessionError
-from dsh_host.session.codec import FORMAT_VERSION, load_event
-from dsh_host.session.shapes import check_shape
-
-logger = logging.getLogger("dsh_host")
+from dsh_host.session.codec import FORMAT_VERSION, check_version, load_event
+from dsh_host.session.shapes import Checker
 
 _FORMAT = "dsh-host-session"
 _HEADER_START = f'{{"format":"{_FORMAT}"'.encode()
-
-
-@attrs.define
-class Contents:
-    id: str | None = None
-    """None until there is a header."""
-    events: list[SessionEvent] = attrs.Factory(list)
-    size: int = 0
-    """The bytes up to the end of the last whole line."""
-    lacks_newline: bool = False
 
 
 def header(id: str) -> bytes:
@@ -34,59 +20,70 @@ def header(id: str) -> bytes:
     return json.dumps(record, separators=(",", ":")).encode() + b"\n"
 
 
-def read(file: BinaryIO, path: Path, *, report: bool) -> Contents:
-    """Raises `SessionError`, with the line, for any damage but a last line that was cut short."""
-    contents = Contents()
-    for number, line in enumerate(file, 1):
-        try:
-            _take(line.removeprefix(codecs.BOM_UTF8) if number == 1 else line, contents)
-        except ValueError as error:
-            if line.endswith(b"\n") or not _may_be_torn(line, contents):
-                raise SessionError(f"{path}, line {number}: {error}") from None
-            if report:
-                logger.warning(
-                    "%s, line %d: dropped an unfinished last line of %d bytes", path, number, len(line)
+class Reader:
+    """One pass over a file. Its attributes describe what it has passed."""
+
+    def __init__(self, file: BinaryIO, path: Path) -> None:
+        self._file, self._path = file, path
+        self.has_header = False
+        self.size = 0
+        """The bytes up to the end of the last whole line."""
+        self.lacks_newline = False
+        self.torn: str | None = None
+        """What to say about a last line that was cut short."""
+
+    def __iter__(self) -> Iterator[SessionEvent]:
+        """Raises `SessionError`, with the line, for any damage but a torn last line."""
+        checker = Checker()
+        for number, line in enumerate(self._file, 1):
+            content = line.removeprefix(codecs.BOM_UTF8) if number == 1 else line
+            try:
+                if event := self._event_in(content):
+                    checker.take(event)
+                    yield event
+            except SessionError as error:
+                if not self._is_torn(content):
+                    raise SessionError(f"{self._path}, line {number}: {error}") from None
+                self.torn = (
+                    f"{self._path}, line {number}: dropped an unfinished last line of {len(line)} bytes"
                 )
-            break
-        contents.size += len(line)
-        contents.lacks_newline = not line.endswith(b"\n")
-    return contents
+                return
+            self.size += len(line)
+            self.lacks_newline = not line.endswith(b"\n")
+
+    def _event_in(self, line: bytes) -> SessionEvent | None:
+        if not line or line.isspace():
+            return None
+        if not self.has_header:
+            _check_header(line)
+            self.has_header = True
+            return None
+        try:
+            return load_event(line.decode())
+        except UnicodeDecodeError as error:
+            raise SessionError(f"not UTF-8 at byte {error.start + 1}") from None
+
+    def _is_torn(self, line: bytes) -> bool:
+        if line.endswith(b"\n"):
+            return False
+        if not (self.has_header or _HEADER_START.startswith(line[: len(_HEADER_START)])):
+            return False  # some other file, which must not be written over
+        if line.endswith(b"\0"):  # after a power cut, a file can be longer than what reached the disk
+            return True
+        try:
+            json.JSONDecoder(parse_int=str).raw_decode(line.decode(errors="replace").lstrip())
+        except ValueError, RecursionError:
+            return True
+        return False  # it was written whole, and damaged since
 
 
-def _may_be_torn(line: bytes, contents: Contents) -> bool:
-    if contents.id is None and not _HEADER_START.startswith(line[: len(_HEADER_START)]):
-        return False  # some other file, which must not be written over
-    try:
-        json.loads(line)
-    except ValueError, RecursionError:
-        return True
-    return False
-
-
-def _take(line: bytes, contents: Contents) -> None:
-    if not line or line.isspace():
-        return
-    if contents.id is None:
-        contents.id = _read_header(line)
-        return
-    event = load_event(line.decode())
-    if event.seq != len(contents.events):
-        raise ValueError(f"expected event {len(contents.events)}, not event {event.seq}")
-    check_shape(event)
-    contents.events.append(event)
-
-
-def _read_header(line: bytes) -> str:
+def _check_header(line: bytes) -> None:
     try:
         record = json.loads(line.decode())
     except ValueError, RecursionError:
         record = None
     if not (isinstance(record, dict) and record.get("format") == _FORMAT):
-        raise ValueError("not a dsh-host session: it does not start with a session's header")
-    if (version := record.get("version")) != FORMAT_VERSION:
-        raise ValueError(
-            f"format version {version!r} is not {FORMAT_VERSION}, which this reads: upgrade dsh-host"
-        )
-    if not isinstance(id := record.get("id"), str):
-        raise ValueError("the header has no id")
-    return id
+        raise SessionError("not a dsh-host session: it does not start with a session's header, in UTF-8")
+    check_version(record.get("version"))
+    if not isinstance(record.get("id"), str):
+        raise SessionError("the header has no id")

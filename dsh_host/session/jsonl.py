@@ -1,20 +1,22 @@
 """The default store: a JSON Lines file for each session."""
 
+import logging
 import os
 import threading
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Self
-lazy import fcntl
-lazy import hashlib
-lazy import re
 
 from dsh_host.contract.events import SessionEvent
 from dsh_host.contract.storage import SessionConflict, SessionError
 from dsh_host.loop.current import current_loop
-from dsh_host.session import file_format
 from dsh_host.session.codec import dump_event
+from dsh_host.session.disk import LockedFile, open_regular, sync_folder
+from dsh_host.session.file_format import Reader, header
+from dsh_host.session.names import name_of
+
+logger = logging.getLogger("dsh_host")
 
 
 class JsonlStore:
@@ -34,12 +36,7 @@ class JsonlStore:
 
     def path_of(self, id: str) -> Path:
         """The file of a session. An id that is not a plain lower-case name gets a digest added."""
-        if self._one_file:
-            return self.path
-        name = re.sub(r"[^a-z0-9_-]", "_", id.lower())[:100]
-        if name != id:
-            name += "." + hashlib.sha256(id.encode("utf-8", "surrogatepass")).hexdigest()[:32]
-        return self.path / f"{name}.jsonl"
+        return self.path if self._one_file else self.path / f"{name_of(id)}.jsonl"
 
     async def load(self, id: str) -> Sequence[SessionEvent]:
         return await current_loop().to_thread(_load, self.path_of(id))
@@ -67,35 +64,35 @@ class JsonlStore:
 
 def _load(path: Path) -> Sequence[SessionEvent]:
     try:
-        with path.open("rb") as file:
-            return file_format.read(file, path, report=True).events
+        with open_regular(path, os.O_RDONLY) as file:
+            events = list(reader := Reader(file, path))
     except FileNotFoundError:
         return []
     except OSError as error:
         raise SessionError(f"{path}: cannot read the session: {error.strerror}") from None
+    if reader.torn:
+        logger.warning("%s", reader.torn)
+    return events
 
 
 class _Writer:
-    """An open, locked file. The system frees the lock if the process dies."""
+    """A locked session file. Nothing in it changes until there is an event to add."""
 
     def __init__(self, path: Path, id: str) -> None:
         self._path = path
         self._turn = threading.Lock()
         try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._file = open(path, "r+b", opener=_private)  # noqa: SIM115
+            with ExitStack() as on_failure:
+                self._lock = on_failure.enter_context(closing(LockedFile(path)))
+                reader = Reader(self._lock.file, path)
+                self._count = sum(1 for _ in reader)
+                on_failure.pop_all()
+        except BlockingIOError:
+            raise SessionConflict(f"{path}: another writer has this session open") from None
         except OSError as error:
             raise SessionError(f"{path}: cannot write the session: {error.strerror}") from None
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            contents = file_format.read(self._file, path, report=False)
-        except BaseException as error:
-            self.close()
-            if isinstance(error, BlockingIOError):
-                raise SessionConflict(f"{path}: another writer has this session open") from None
-            raise
-        self._count, self._size = len(contents.events), contents.size
-        self._lead = b"\n" * contents.lacks_newline + (file_format.header(id) if contents.id is None else b"")
+        self._size = reader.size
+        self._lead = b"\n" * reader.lacks_newline + (b"" if reader.has_header else header(id))
         self._tidy = False
 
     def append(self, events: Sequence[SessionEvent], expected_seq: int) -> None:
@@ -104,22 +101,26 @@ class _Writer:
                 raise SessionConflict(
                     f"{self._path}: the session has {self._count} events, not {expected_seq}: open it again"
                 )
+            status = self._lock.status()
+            if status is None or status.st_size < self._size or (self._tidy and status.st_size > self._size):
+                raise SessionConflict(f"{self._path}: the file was moved, removed or changed while in use")
             if events:
                 self._write(self._lead + "".join([f"{dump_event(each)}\n" for each in events]).encode())
                 self._count, self._lead = self._count + len(events), b""
 
     def _write(self, data: bytes) -> None:
-        descriptor, written = self._file.fileno(), 0
+        descriptor, written = self._lock.file.fileno(), 0
         try:
             if not self._tidy:
                 self._prepare(descriptor)
             while written < len(data):
                 written += os.pwrite(descriptor, data[written:], self._size + written)
             os.fsync(descriptor)
-        except OSError:
+        except OSError as error:
             self._tidy = False
             with suppress(OSError):
                 os.ftruncate(descriptor, self._size)
+            error.filename = str(self._path)
             raise
         self._size += written
 
@@ -127,17 +128,9 @@ class _Writer:
         """Cut off a torn line, and see that the file is private and that its name is on disk."""
         os.ftruncate(descriptor, self._size)
         os.fchmod(descriptor, 0o600)
-        folder = os.open(self._path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(self._path.parent)
         self._tidy = True
 
     def close(self) -> None:
         with self._turn:
-            self._file.close()
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_CREAT, 0o600)
+            self._lock.close()

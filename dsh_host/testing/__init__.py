@@ -5,6 +5,7 @@ lazy from dsh_host.testing.conformance.suite import acheck_plugin, check_plugin
 lazy from dsh_host.testing.recorder import HookCall, HookRecorder
 lazy from dsh_host.testing.rig import Rig, open_rig
 lazy from dsh_host.testing.scripted import PlayedStep, ScriptedApprover, play
+lazy from dsh_host.testing.stores import check_store
 lazy from dsh_host.testing.virtual_time import run
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "ScriptedApprover",
     "acheck_plugin",
     "check_plugin",
+    "check_store",
     "open_rig",
     "play",
     "run",

@@ -1,0 +1,1 @@
+"""What `SqlStore` does through SQLAlchemy."""
