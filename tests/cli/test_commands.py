@@ -101,6 +101,16 @@ def test_with_no_terminal_an_ask_is_a_denial_that_says_how_to_allow_it(cli, inst
     assert not Path("deployed").exists()
 
 
+def test_with_no_config_a_change_to_the_working_folder_asks(cli, install):
+    edit = json.dumps({"path": "notes.txt", "old_string": "one", "new_string": "1"})
+    assert 'allow = ["edit"]' in json.loads(cli("call", "edit", edit).stdout)["error"]["message"]
+    assert cli("call", "write", '{"path": "new", "content": ""}').exit_code == 1
+    assert (os.listdir(), Path("notes.txt").read_text("utf-8")) == (["notes.txt"], "one\ntwo é\n")
+    install("bot", "@hookimpl(trylast=True)\nasync def approval_request(): return 'allowed-once'")
+    assert cli("call", "edit", edit).exit_code == 0
+    assert Path("notes.txt").read_text("utf-8") == "1\ntwo é\n"
+
+
 def test_another_plugins_approver_has_its_say_first(cli, install):
     install("acme", ACME)
     install("bot", "@hookimpl(trylast=True)\nasync def approval_request(): return 'allowed-once'")
@@ -128,7 +138,7 @@ def test_a_redacted_traceback_is_also_kept_for_verbose(cli, install):
 def test_tools_lists_the_schemas_or_a_providers_declarations(cli):
     schemas = {each["name"]: each for each in json.loads(cli("tools").stdout)}
     declared = {each["name"]: each for each in json.loads(cli("tools", "--format", "anthropic").stdout)}
-    assert schemas.keys() == declared.keys() >= {"glob", "grep", "read"}
+    assert schemas.keys() == declared.keys() >= {"edit", "glob", "grep", "read", "write"}
     assert (
         schemas["read"]["parameters"]["required"] == declared["read"]["input_schema"]["required"] == ["path"]
     )

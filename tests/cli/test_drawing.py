@@ -116,6 +116,24 @@ def test_a_command_stays_above_its_output():
     assert inside(text) == ["  in /src", "$ make", "> make test", "ok"]
 
 
+def test_a_commands_folder_is_named_from_the_working_one(workspace):
+    here, below = (d.TerminalCallView("ls", cwd=str(each)) for each in (workspace, workspace / "src"))
+    assert inside(card(None, here))[0] == "$ ls"
+    assert inside(card(None, below))[0] == "  in src"
+
+
+def test_a_files_hunks_share_its_name_and_a_long_line_still_shows_its_change():
+    diffs = [d.FileDiff("f", "\ta\n", "\tb\n"), d.FileDiff("f", "x" * 150 + "old", "x" * 150 + "new")]
+    rows = inside(card(d.DiffResultView(diffs)))
+    assert rows[:4] == ["f", "-     a", "+     b", "⋮"]
+    assert rows[-1].endswith("xnew")
+
+
+def test_a_request_to_write_does_not_claim_that_the_file_is_new():
+    view = d.DiffCallView("Write f", [d.FileDiff("f", None, "a")])
+    assert inside(drawn(draw_request("write", view, {}, None, []))) == ["Write f", "f (whole file)", "+ a"]
+
+
 def test_a_failure_shows_its_reason_and_who_decided_whatever_the_card():
     verdicts = [d.Verdict("guard", "acme", "deny", "freeze")]
     text = card(d.SearchPathsResultView([], False, 0), content="Error: no", is_error=True, verdicts=verdicts)

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import attrs
 
@@ -26,7 +28,7 @@ def call_blocks(view: ToolCallView) -> list[Block]:
         case dsh_host.TerminalCallView():
             return [Block(rows_of(view.description or "", "dim")), command_block(view.title, view.cwd)]
         case dsh_host.DiffCallView():
-            return [Block(diff_rows(diff), code=True) for diff in view.diffs]
+            return [Block(diff_rows(view.diffs, pending=True))]
         case _:
             places = [each.path + (f":{each.line}" if each.line else "") for each in view.locations]
             given = Block([] if view.raw_input is None else value_rows(view.raw_input))
@@ -35,7 +37,14 @@ def call_blocks(view: ToolCallView) -> list[Block]:
 
 def command_block(command: str, cwd: str | None) -> Block:
     rows = [Row(line, "bold", ">" if index else "$") for index, line in enumerate(split_lines(command))]
-    return Block([Row(f"in {cwd}", "dim"), *rows] if cwd else rows)
+    folder = _from_here(cwd or ".")
+    return Block(rows if folder == "." else [Row(f"in {folder}", "dim"), *rows])
+
+
+def _from_here(folder: str) -> str:
+    with suppress(ValueError, OSError):
+        return str(Path(folder).relative_to(Path.cwd()))
+    return folder
 
 
 def value_rows(value: JsonValue) -> list[Row]:
@@ -103,9 +112,9 @@ def _terminal(view: dsh_host.TerminalResultView, content: Block) -> Body:
 
 
 def _diff(view: dsh_host.DiffResultView) -> Body:
-    rows = [row for diff in view.diffs for row in diff_rows(diff)]
+    rows = diff_rows(view.diffs)
     styles = [row.style for row in rows]
-    return Body([Block(rows, code=True)], f"+{styles.count('green')} -{styles.count('red')}")
+    return Body([Block(rows)], f"+{styles.count('green')} -{styles.count('red')}")
 
 
 def _matches(view: dsh_host.SearchMatchesResultView) -> Body:
