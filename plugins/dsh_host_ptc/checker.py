@@ -11,6 +11,7 @@ from dsh_host import Signal
 from dsh_host_ptc.errors import RunFailure
 from dsh_host_ptc.mistakes import Diagnostic, Mistakes
 from dsh_host_ptc.sdk import Sdk, stubs
+from dsh_host_ptc.source import opening
 from dsh_host_ptc.workers import UNLIMITED_ROUND_TRIPS, Workers
 
 # Monty runs whatever passes its check. This line never does, and would stop the run if it did.
@@ -31,7 +32,7 @@ class Checker:
         if "tools" not in code:
             return  # it can have no effect, so running it is the check
         bindings = sdk.mentioned_in(code)
-        head = _NEVER_PASSES + stubs(bindings)
+        head = _NEVER_PASSES + stubs(bindings) + "".join(f"{line}\n" for line in opening(code))
         digest = sha256((head + code).encode()).digest()
         if digest in self._passed:
             return

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from dsh_host import did_you_mean
 from dsh_host_ptc.errors import clipped
+from dsh_host_ptc.prompt import MODULES
 from dsh_host_ptc.sdk import Binding
 
 _MOST_SHOWN = 10
@@ -110,6 +111,11 @@ class Mistakes:
             else None
         )
 
+    def missing_module(self, diagnostic: Diagnostic, name: str) -> str | None:
+        # An indented import may never run, or be caught.
+        is_sure = self._line(diagnostic).startswith(("import ", "from ")) and name not in MODULES
+        return f"there is no module `{name}`" if is_sure and name != "__future__" else None
+
     def undefined_name(self, diagnostic: Diagnostic, name: str) -> str | None:
         # A capitalised name is likely a type in an annotation, which is never evaluated.
         if hasattr(builtins, name) or not name[0].islower() or self._has(r"import\s+\*|NameError"):
@@ -140,5 +146,6 @@ _RULES: list[tuple[str, Callable[..., str | None]]] = [
     ),
     (r"Argument to bound method `Tools\.(\w+)` .* found `(?:str|int|Literal\[[^`]*\])`", Mistakes.wrong_call),
     (r"Object of type `(?:CoroutineType|Awaitable)\[.*` is not awaited", Mistakes.not_awaited),
+    (r"Cannot resolve imported module `(\w+)", Mistakes.missing_module),
     (r"Name `(\w+)` used when not defined", Mistakes.undefined_name),
 ]

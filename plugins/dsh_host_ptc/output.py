@@ -27,10 +27,12 @@ class Output:
     def printed(self) -> str:
         return self._printed.decode(errors="ignore").removesuffix("\n")
 
-    def print(self, stream: str, text: str) -> None:
+    def print(self, text: str) -> bool:
+        """Keep as much as fits. Returns whether all did."""
         data = text.encode()
         self._printed += data[: max(self._room, 0)]
-        self._spend(len(data))
+        self._room -= len(data)
+        return self._room >= 0
 
     def value(self, returned: object) -> dict[str, JsonValue]:
         """The value of `run_code`, once the program has returned."""
@@ -44,15 +46,12 @@ class Output:
         pieces = []
         try:
             for piece in _ENCODER.iterencode(returned):
-                self._spend(len(piece.encode()))
+                self._room -= len(piece.encode())
+                self.check_room()
                 pieces.append(piece)
             return json.loads("".join(pieces))
         except (TypeError, ValueError, RecursionError) as error:
             raise RunFailure("invalid-output", f"the returned value is not JSON: {error}") from None
-
-    def _spend(self, size: int) -> None:
-        self._room -= size
-        self.check_room()
 
     def check_room(self) -> None:
         if self._room < 0:

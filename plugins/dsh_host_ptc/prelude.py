@@ -23,7 +23,8 @@ def _connect(names, isinstance=isinstance, dict=dict, list=list, builtin_next=ne
     unsent, answers, made = [], {}, 0
 
     def bind(name):
-        async def call(args={}):
+        # A program that returns a call without awaiting it is shown this name.
+        async def tool_call_that_needs_await(args={}):
             nonlocal unsent, made
             try:
                 unsent.append((name, dumps(args, allow_nan=False)))
@@ -43,7 +44,7 @@ def _connect(names, isinstance=isinstance, dict=dict, list=list, builtin_next=ne
                 raise RuntimeError(text)
             return loads(text)
 
-        return call
+        return tool_call_that_needs_await
 
     class Tools:
         def __getitem__(self, name):

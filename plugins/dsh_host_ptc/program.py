@@ -19,27 +19,32 @@ from dsh_host_ptc import prelude
 from dsh_host_ptc.errors import RunFailure, clipped
 from dsh_host_ptc.exchange import Exchange
 from dsh_host_ptc.output import Output
+from dsh_host_ptc.source import opening
 from dsh_host_ptc.workers import UNLIMITED_ROUND_TRIPS, Workers
 
 _FRAMES_SHOWN = 5
 
 
 class Program:
-    def __init__(self, code: str, names: Sequence[str], exchange: Exchange, output: Output) -> None:
-        self._code = code
+    def __init__(
+        self, code: str, names: Sequence[str], exchange: Exchange, output: Output, stop: Signal
+    ) -> None:
+        self._lines = code.split("\n")
+        self._opening = opening(code)
+        self._stop = stop
         self._names = names
         self._exchange = exchange
         self._output = output
         self._has_prelude = prelude.is_needed_by(code) is not None
 
-    def run(self, workers: Workers, stop: Signal, max_memory: int) -> object:
+    def run(self, workers: Workers, max_memory: int) -> object:
         """What the program returns."""
         checkout = workers.pool().checkout(
             limits={"max_memory": max_memory, "max_suspensions": UNLIMITED_ROUND_TRIPS},
             os_policy={"sleep_system_max": math.inf},
             print_flush_interval=0,  # a worker that is killed takes its buffer with it
         )
-        with checkout as session, workers.busy(session, stop):
+        with checkout as session, workers.busy(session, self._stop):
             try:
                 if self._has_prelude:
                     session.feed_run(prelude.SOURCE, inputs={prelude.NAMES: self._names})
@@ -47,16 +52,22 @@ class Program:
                 while not isinstance(snapshot, MontyComplete):
                     snapshot = self._resume(snapshot)
             except (MontyRuntimeError, MontySyntaxError) as error:
-                self._output.check_room()
                 raise RunFailure("exception", self._describe(error)) from None
+            finally:
+                self._output.check_room()
             return snapshot.output
+
+    def _print(self, stream: str, text: str) -> None:
+        # Monty would hold an exception back until the program next called out, which a flood never does.
+        if not self._output.print(text):
+            self._stop.abort()
 
     def _start(self, session: MontySession) -> SyncSnapshot:
         """The code runs as a module, which keeps its lines and strings as they are, but acts as a body."""
-        lines = [*self._code.split("\n"), "None"]  # a last expression is not the result
+        lines = [*self._opening, *self._lines, "None"]  # a last expression is not the result
         while True:
             try:
-                return session.feed_start("\n".join(lines), print_callback=self._output.print)
+                return session.feed_start("\n".join(lines), print_callback=self._print)
             except MontySyntaxError as error:
                 if not str(error).startswith("no binding for nonlocal"):
                     raise
@@ -86,10 +97,9 @@ class Program:
             summary = re.sub("^RuntimeError", "ToolCallError", summary)
         if summary.startswith("MemoryError"):
             summary += " (max_memory_bytes)"
-        last_line = self._code.count("\n") + 1
-        places = [
-            f"line {min(each.line, last_line)}: {clipped((each.source_line or '').strip(), 200)}"
-            for each, hidden in zip(frames, in_prelude, strict=True)
-            if not hidden
-        ]
+        places = [self._place(each.line) for each, ours in zip(frames, in_prelude, strict=True) if not ours]
         return "\n".join([summary, *places[-_FRAMES_SHOWN:]])
+
+    def _place(self, line_as_run: int) -> str:
+        line = min(line_as_run - len(self._opening), len(self._lines))
+        return f"line {line}: {clipped(self._lines[line - 1].strip(), 200)}"

@@ -9,10 +9,12 @@ MODULES = (
 MISSING_SYNTAX = (
     *("yield", "del", "async with", "async for", "except*", "class E(Exception)", "@property"),
     *("@staticmethod", "@classmethod", "type X = ...", 't"..."', "gather(return_exceptions=True)"),
+    "task.cancel()",
 )
 MISSING_NAMES = (
     *("super", "callable", "dir", "vars", "globals", "bytearray", "exit", "sys.exit", "IOError"),
     *("asyncio.wait_for", "asyncio.as_completed", "asyncio.TaskGroup", "asyncio.Semaphore", "asyncio.Queue"),
+    *("asyncio.Future", "asyncio.Lock", "asyncio.Event"),
     *("collections.OrderedDict", "dataclasses.asdict", "functools.cmp_to_key"),
     *("typing.TypedDict", "typing.NamedTuple"),
 )

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dsh_host import GenericCallView, JsonValue, ToolDefinition, ToolOutput, ToolRunContext
 from dsh_host_ptc.output import render
 from dsh_host_ptc.settings import PtcSettings
+from dsh_host_ptc.source import normalized
 
 NAME = "run_code"
 
@@ -23,7 +24,7 @@ def run_code_tool(
 
     async def execute(args: JsonValue, context: ToolRunContext) -> JsonValue:
         return await run(
-            _source(args["code"]), min(args.get("timeoutMs", settings.timeout_ms), longest), context
+            normalized(args["code"]), min(args.get("timeoutMs", settings.timeout_ms), longest), context
         )
 
     properties = {
@@ -55,11 +56,6 @@ def run_code_tool(
         execute=execute,
         present_call=_card,
     )
-
-
-def _source(code: str) -> str:
-    """`code` as Python reads a file."""
-    return code.encode(errors="replace").decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _card(args: JsonValue) -> GenericCallView:

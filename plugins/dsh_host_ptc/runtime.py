@@ -46,14 +46,14 @@ class Runtime:
     async def _race(self, code: str, timeout_ms: float, sdk: Sdk, relay: Relay, output: Output) -> _Outcome:
         stop = Signal()
         exchange = Exchange(relay.send, sdk.names, self._settings.max_sub_calls, stop)
-        program = Program(code, sdk.names, exchange, output)
-        outcome: _Outcome = RunFailure("timeout", f"it was stopped after {timeout_ms:g} ms (timeout_ms)")
+        program = Program(code, sdk.names, exchange, output, stop)
+        outcome: _Outcome = RunFailure("timeout", f"it was stopped after {timeout_ms:.15g} ms (timeout_ms)")
 
         def work() -> _Outcome:
             try:
                 if self._settings.type_check:
                     self._checker.check(code, sdk, stop)
-                return output.value(program.run(self._workers, stop, self._settings.max_memory_bytes))
+                return output.value(program.run(self._workers, self._settings.max_memory_bytes))
             except RunFailure as failure:
                 return failure
             except (MontyCrashedError, Stopped) as error:
