@@ -62,7 +62,12 @@ class Gathering:
             # The task starts after those that are ready now: the calls beside this one.
             group.task = asyncio.create_task(self._send(group), eager_start=False)
             group.task.add_done_callback(lambda _: self._finish(group))
-        await current_loop().shielded(group.done.wait, group.withdraw)
+        try:
+            await group.done.wait()
+        except asyncio.CancelledError:
+            group.withdraw()
+            await current_loop().wait_out(group.done)
+            raise
         return group.task.result().results[place].result
 
     async def _send(self, group: _Group) -> ToolBatchResult:

@@ -1,13 +1,13 @@
 """An agent's tools as a LangGraph node."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.messages import convert_to_messages as as_messages
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
 from dsh_host import sync
 from dsh_host.adapters.steps import AnyAgent, FrameworkStep, ShownTool, Watcher
@@ -20,6 +20,9 @@ __all__ = ["HostToolNode"]
 
 _MEDIA = IMAGE_TYPES | {PDF}
 _SOURCE = "dsh_host_source"
+
+type _Work[T] = Callable[[FrameworkStep, RunnableConfig], Awaitable[T]]
+"""It is given a step that it has yet to open."""
 
 
 class HostToolNode(Runnable[Any, Any]):
@@ -41,35 +44,23 @@ class HostToolNode(Runnable[Any, Any]):
         self._messages_key = messages_key
         self._on_event = on_event
         self.name = name
-        self._node = self._runnable(self._answer, name)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return self._node.invoke(input, config, **kwargs)
+        return self._blocking(partial(self._answer, input), config)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return await self._node.ainvoke(input, config, **kwargs)
+        return await self._awaited(partial(self._answer, input), config)
 
     def bind_model(self, model: BaseChatModel, **options: Any) -> Runnable[LanguageModelInput, AIMessage]:
         """`model.bind_tools(..., **options)` with the tools and the prompt text of each moment."""
-
-        async def prepare(
-            step: FrameworkStep, input: object, config: RunnableConfig
-        ) -> Runnable[Any, AIMessage]:
-            await step.open(config, new_turn=False)
-            declared = [_declaration(each) for each in step.tools]
-            bound = model.bind_tools(declared, **options) if declared else model
-            return RunnableLambda(lambda given: _with_system(given, step.system)) | bound
-
-        return self._runnable(
-            prepare, "bind_model"
-        )  # a lambda goes on to invoke the runnable that it returns
+        return _BoundModel(self, model, options)
 
     def condition(self, state: Any) -> Literal["tools", "__end__"]:
         """`tools_condition`, which also counts the calls whose arguments LangChain could not parse."""
         last = self._messages(state)[-1]
         return "tools" if isinstance(last, AIMessage) and _calls(last) else "__end__"
 
-    async def _answer(self, step: FrameworkStep, state: Any, config: RunnableConfig) -> Any:
+    async def _answer(self, state: Any, step: FrameworkStep, config: RunnableConfig) -> Any:
         before, reply, after = _around_last_reply(self._messages(state))
         answered = {each.tool_call_id for each in after if isinstance(each, ToolMessage)}
         calls = [each for each in _calls(reply) if each.id not in answered]
@@ -88,21 +79,58 @@ class HostToolNode(Runnable[Any, Any]):
             raise ValueError(f'the state has no "{key}": give the node the whole state, or set messages_key')
         return messages  # type: ignore[no-any-return]
 
-    def _runnable(
-        self, function: Callable[[FrameworkStep, Any, RunnableConfig], Awaitable[Any]], name: str
-    ) -> Runnable[Any, Any]:
-        """`function` for `invoke` and for `ainvoke`, with a step that it has yet to open."""
+    def _blocking[T](self, work: _Work[T], config: RunnableConfig | None) -> T:
+        config = ensure_config(config)
+        agent = self._agent_for(config)
+        if not isinstance(agent, sync.Agent):
+            raise TypeError("invoke needs an agent from dsh_host.sync: with this one, use ainvoke")
+        return agent._portal.run(partial(work, FrameworkStep(agent, self._on_event), config))
 
-        def blocking(input: Any, config: RunnableConfig) -> Any:
-            agent = self._agent_for(config)
-            if not isinstance(agent, sync.Agent):
-                raise TypeError("invoke needs an agent from dsh_host.sync: with this one, use ainvoke")
-            return agent._portal.run(partial(function, FrameworkStep(agent, self._on_event), input, config))
+    def _awaited[T](self, work: _Work[T], config: RunnableConfig | None) -> Awaitable[T]:
+        config = ensure_config(config)
+        return work(FrameworkStep(self._agent_for(config), self._on_event), config)
 
-        async def awaited(input: Any, config: RunnableConfig) -> Any:
-            return await function(FrameworkStep(self._agent_for(config), self._on_event), input, config)
 
-        return RunnableLambda(blocking, awaited, name=name)
+class _BoundModel(Runnable[LanguageModelInput, AIMessage]):
+    """It calls the model itself: each `RunnableLambda` on the way would cost more than a tool call does."""
+
+    def __init__(self, node: HostToolNode, model: BaseChatModel, options: dict[str, Any]) -> None:
+        self._node = node
+        self._model = model
+        self._options = options
+
+    def invoke(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AIMessage:
+        step = self._node._blocking(_opened, config)
+        return self._with_tools(step).invoke(_with_system(input, step.system), config, **kwargs)
+
+    async def ainvoke(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AIMessage:
+        step = await self._node._awaited(_opened, config)
+        return await self._with_tools(step).ainvoke(_with_system(input, step.system), config, **kwargs)
+
+    def stream(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Iterator[AIMessage]:
+        step = self._node._blocking(_opened, config)
+        yield from self._with_tools(step).stream(_with_system(input, step.system), config, **kwargs)
+
+    async def astream(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AsyncIterator[AIMessage]:
+        step = await self._node._awaited(_opened, config)
+        async for chunk in self._with_tools(step).astream(_with_system(input, step.system), config, **kwargs):
+            yield chunk
+
+    def _with_tools(self, step: FrameworkStep) -> Runnable[LanguageModelInput, AIMessage]:
+        declared = [_declaration(each) for each in step.tools]
+        return self._model.bind_tools(declared, **self._options) if declared else self._model
+
+
+def _opened(step: FrameworkStep, config: RunnableConfig) -> Awaitable[FrameworkStep]:
+    return step.open(config, new_turn=False)
 
 
 def _declaration(tool: ShownTool) -> dict[str, Any]:

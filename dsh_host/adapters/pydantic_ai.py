@@ -84,8 +84,9 @@ class _Parsed(dict[str, Any]):
         self.sent = sent
         value = None
         with suppress(ValueError, RecursionError):
-            value = thaw(parse_json(sent))
-        super().__init__(value if isinstance(value, dict) else {"_unparsed_arguments": sent})
+            value = parse_json(sent)
+        self.original = value if isinstance(value, dict) else {"_unparsed_arguments": sent}
+        super().__init__(thaw(self.original))
 
 
 class _AcceptAll:
@@ -100,7 +101,7 @@ class _AcceptAll:
 
 def _as_sent(arguments: dict[str, Any]) -> object:
     """The model's own text, unless a hook has changed the arguments."""
-    if isinstance(arguments, _Parsed) and arguments == _Parsed(arguments.sent):
+    if isinstance(arguments, _Parsed) and arguments == arguments.original:
         return arguments.sent
     return arguments
 

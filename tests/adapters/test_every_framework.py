@@ -13,6 +13,7 @@ from dsh_host import (
     Answer,
     Deny,
     Image,
+    JsonlStore,
     Resource,
     Text,
     ToolModelInput,
@@ -22,7 +23,7 @@ from dsh_host import (
     sync,
     tool,
 )
-from support import logged, make_tool, note, plugin
+from support import listener, logged, make_tool, note, plugin
 
 
 @pytest.fixture(params=[PydanticAI, OpenAIAgents, LangGraph], ids=lambda each: each.name)
@@ -106,6 +107,28 @@ async def test_approvals_are_asked_one_at_a_time_and_only_an_approved_call_runs(
     assert trace == ["asked a", "answered a", "asked b", "answered b", "deployed test"]
     assert "not on Friday" in script.requests[-1].text("a")
     assert script.requests[-1].text("b") == "deployed"
+
+
+@on_asyncio
+async def test_a_deferred_approval_is_a_refusal(framework, open_agent):
+    script = framework([("a", "t", "{}")])
+    async with open_agent(make_tool(needs_approval=True), approval_request=listener("deferred")) as agent:
+        assert await script.run(agent) == "done"
+        assert agent.pending == []
+    assert [each["outcome"] for each in logged(agent, "approval/decided")] == ["unavailable"]
+    assert script.requests[-1].text("a").startswith("Error: ")
+
+
+@on_asyncio
+async def test_a_stored_session_goes_on_in_another_host(framework, tmp_path):
+    for _ in range(3):
+        async with (
+            aio.open_host(tools=[make_tool()], autoload=False) as host,
+            host.agent("main", session=JsonlStore(tmp_path)) as agent,
+        ):
+            await framework([("a", "t", "{}")]).run(agent)
+            assert agent.history() == []
+    assert [(each["turn"], each["step"]) for each in logged(agent, "tool/result")] == [(1, 1), (2, 1), (3, 1)]
 
 
 @on_asyncio

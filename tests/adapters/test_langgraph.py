@@ -11,7 +11,7 @@ from adapters.frameworks import LangGraph
 from adapters.workshop import Workshop, on_asyncio
 from dsh_host import aio, sync
 from dsh_host.adapters.langgraph import HostToolNode
-from support import make_tool
+from support import make_tool, plugin
 
 REPLY = LangGraph.reply([("a", "t", '{"x": 1}')])
 
@@ -78,3 +78,28 @@ def test_live_events_can_join_the_graphs_custom_stream(agent):
     graph = LangGraph([("a", "t", "{}")]).graph(agent, on_event=lambda event: get_stream_writer()(event))
     events = graph.stream({"messages": ["go"]}, stream_mode="custom")
     assert [type(each).__name__ for each in events] == ["CallStarted", "CallFinished"]
+
+
+@on_asyncio
+async def test_a_bound_model_streams_with_the_tools_and_the_prompt_text():
+    def set_up(context):
+        context.prompt("Theirs.")
+
+    with sync.open_host(tools=[make_tool()], plugins=[plugin(host_setup=set_up)], autoload=False) as host:
+        script = LangGraph()
+        script.model.messages = iter(["a b", "c d"])
+        model = HostToolNode(host.agent("main")).bind_model(script.model)
+        assert [each.content for each in model.stream("go")] == ["a", " ", "b"]
+        assert [each.content async for each in model.astream("go")] == ["c", " ", "d"]
+    assert [(list(each.tools), each.system) for each in script.requests] == [(["t"], "Theirs.")] * 2
+
+
+def test_results_are_in_the_graphs_stream_of_messages(agent):
+    script = LangGraph([("a", "t", "{}")])
+    script.model.disable_streaming = True  # the fake model cannot stream calls
+    streamed = script.graph(agent).stream({"messages": ["go"]}, stream_mode="messages")
+    assert [(each.type, about["langgraph_node"]) for each, about in streamed] == [
+        ("ai", "model"),
+        ("tool", "tools"),
+        ("ai", "model"),
+    ]

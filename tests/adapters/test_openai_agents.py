@@ -8,7 +8,7 @@ import pytest
 from adapters.frameworks import OpenAIAgents
 from adapters.workshop import Workshop, on_asyncio
 from dsh_host import aio
-from support import make_tool
+from support import logged, make_tool
 
 
 @on_asyncio
@@ -77,3 +77,12 @@ async def test_a_tool_that_was_not_shown_does_not_run():
         await agents.Runner.run(script.agent(host.agent("main")), "go", run_config=config)
     assert shop.trace == []
     assert "write" in script.requests[-1].text("c")
+
+
+@pytest.mark.parametrize("second", [("b", "nope", "{}"), ("a", "t", '{"x": 1}')], ids=["unknown", "same id"])
+@on_asyncio
+async def test_a_reply_that_the_sdk_refuses_ends_the_run_before_any_call(second):
+    async with aio.open_host(tools=[make_tool()], autoload=False) as host, host.agent("main") as agent:
+        with pytest.raises(agents.ModelBehaviorError):
+            await OpenAIAgents([("a", "t", "{}"), second]).run(agent)
+    assert logged(agent, "tool/call") == []

@@ -10,7 +10,7 @@ from adapters.frameworks import PydanticAI
 from adapters.workshop import Workshop, on_asyncio
 from dsh_host import aio
 from dsh_host.adapters.pydantic_ai import HostToolset
-from support import make_tool
+from support import logged, make_tool
 
 
 @on_asyncio
@@ -81,3 +81,12 @@ async def test_runs_that_share_a_toolset_keep_their_own_tools():
         await asyncio.gather(*(agent.run("go", deps=user, model=scripts[user].model) for user in scripts))
     assert [list(each.tools) for each in scripts["admin"].requests] == [["t", "wipe"]] * 2
     assert [list(each.tools) for each in scripts["guest"].requests] == [["t"]] * 2
+
+
+@on_asyncio
+async def test_the_framework_answers_an_unknown_tool_itself_and_the_other_calls_run():
+    script = PydanticAI([("a", "nope", "{}"), ("b", "t", "{}")])
+    async with aio.open_host(tools=[make_tool()], autoload=False) as host, host.agent("main") as agent:
+        await script.run(agent)
+    assert "Unknown tool name" in script.requests[-1].text("a")
+    assert [each["name"] for each in logged(agent, "tool/call")] == ["t"]
