@@ -41,8 +41,14 @@ class Job[T]:
     returned = False
     _scope: CancelScope | None = None
 
-    def __init__(self, portal: Portal, function: Callable[[], Awaitable[T]]) -> None:
+    def __init__(
+        self,
+        portal: Portal,
+        function: Callable[[], Awaitable[T]],
+        on_done: Callable[[], object] = lambda: None,
+    ) -> None:
         self._portal = portal
+        self._on_done = on_done
         self._function = function
         self._context = copy_context()
         # The caller may be inside a loop of another kind, which it has named here.
@@ -85,6 +91,7 @@ class Job[T]:
     def _finish(self) -> None:
         self._portal.jobs.pop(self, None)
         self.done.set()
+        self._on_done()
 
 
 class Block[T](Job[None]):

@@ -67,9 +67,12 @@ class Portal:
 
     async def run_from_another_loop[T](self, function: Callable[[], Awaitable[T]]) -> T:
         """`run`, for a caller that must not block. Its cancellation takes the place of Ctrl-C."""
-        loop, job = current_loop(), Job(self, function)
+        self.require_other_thread()
+        loop = current_loop()
+        finished = loop.event()
+        job = Job(self, function, on_done=partial(loop.call, finished.set))
         self._post(job)
-        await loop.shielded(lambda: loop.to_thread(job.done.wait), job.cancel)
+        await loop.shielded(finished.wait, job.cancel)
         return job.result()
 
     def call[T](self, function: Callable[[], T]) -> T:
@@ -129,6 +132,8 @@ class Portal:
         return self._given_up_on is not None and self._given_up_on is sys.exception()
 
     def require_other_thread(self) -> None:
+        if not self._thread.is_alive() and not self.closed:
+            raise RuntimeError("the host's thread does not survive a fork: open a host in each process")
         if not self.closed and self.loop.in_loop_thread():
             raise RuntimeError(
                 "dsh_host.sync cannot wait in the host's own loop thread, where async tools, listeners and "
