@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+import sysconfig
 from contextlib import suppress
+from pathlib import Path
 
 import anyio
 import psutil
@@ -156,7 +158,7 @@ async def test_a_worker_that_cannot_start(dsh_rig, start, processes, monkeypatch
     result = await run(NEXT)
     assert code(result) == "CODE_RUN_FAILED"
     assert "(sandbox-unavailable)" in result.text
-    monkeypatch.delenv("MONTY_BIN")
+    (tmp_path / "absent").symlink_to(Path(sysconfig.get_path("scripts"), "monty"))
     await assert_recovers(run, processes)
 
 
