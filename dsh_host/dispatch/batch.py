@@ -233,7 +233,15 @@ class Batch:
         call.committed = True
         if call.answered is not None:
             call.answered.set()
-        self._add(_call_result(call.id, result))
+        outcome = _call_result(call.id, result)
+        batch: Batch | None = self
+        while batch is not None:
+            batch._results.append(outcome)
+            if result.additional_contexts:
+                batch._contexts = ReadOnlyList([*batch._contexts, *result.additional_contexts])
+            if result.concludes_turn:
+                batch._concluded = True
+            batch = batch.origin
         if (parent := self.parent) is not None:
             # A program cannot look at an image, so the model is shown it.
             if self.forwards_images and not result.is_error and any(type(b) is Image for b in result.content):
@@ -241,15 +249,6 @@ class Batch:
             if result.additional_contexts:
                 parent.defer(result.additional_contexts)
             parent.concluded |= result.concludes_turn
-
-    def _add(self, outcome: ToolCallResult) -> None:
-        self._results.append(outcome)
-        if outcome.result.additional_contexts:
-            self._contexts = ReadOnlyList([*self._contexts, *outcome.result.additional_contexts])
-        if outcome.result.concludes_turn:
-            self._concluded = True
-        if self.origin is not None:
-            self.origin._add(outcome)
 
     def result(self) -> ToolBatchResult:
         return _batch_result(ReadOnlyList(self._results), self._contexts, self._concluded)

@@ -15,8 +15,8 @@ from dsh_host.dispatch.presentation import result_card
 from dsh_host.dispatch.redaction import Redaction, RedactionError
 from dsh_host.registry.policy import Rules
 from dsh_host.session.log import Session
-from dsh_host.values.content import ContentBlock, checked_content, new_id
-from dsh_host.values.frozen import FrozenDict, freeze
+from dsh_host.values.content import ContentBlock, Text, checked_content, new_id
+from dsh_host.values.frozen import FrozenDict, FrozenList, JsonValue, freeze
 from dsh_host.values.serialize import to_json
 from dsh_host.values.text import dump_json
 
@@ -82,7 +82,7 @@ def log_result(
         role="tool",
         source=FrozenDict(kind="tool", callId=call_id),
         toolCallId=call_id,
-        content=freeze(to_json(result.content)),
+        content=_logged_content(result.content),
         isError=result.is_error,
     )
     details = _details(result, verdicts, card)
@@ -92,6 +92,12 @@ def log_result(
         details["concludesTurn"] = True
     data = FrozenDict(turn=position[0], step=position[1], message=message, **details)
     return session.record("tool/result", data, answers=call_seq)
+
+
+def _logged_content(content: Sequence[ContentBlock]) -> JsonValue:
+    if len(content) == 1 and type(only := content[0]) is Text:
+        return FrozenList((FrozenDict(Text.json_tags, text=only.text),))
+    return freeze(to_json(content))
 
 
 def _details(result: ToolExecutionResult, verdicts: Sequence[object], card: object) -> dict[str, Any]:
@@ -130,7 +136,7 @@ def log_nested_result(call: Call, session: Session, content: Sequence[ContentBlo
     data = FrozenDict(
         call.logged_data,
         isError=call.result.is_error,
-        content=freeze(to_json(content)),
+        content=_logged_content(content),
         **_details(call.result, call.verdicts, card),
     )
     session.record("tool/ptc-dispatch", data)

@@ -145,7 +145,9 @@ async def complete(call: Call) -> None:
             if definition is not None and definition.project_content is not None:
                 result = _rewritten(call, definition.project_content, result)
             if policy.tools_post_execute:
-                result = await run_listeners(call, review(call, _redacted(call, result)))
+                if call.redaction is not None:
+                    result = call.redaction.record(result)
+                result = await run_listeners(call, review(call, result))
         except BaseException as error:
             result = aborted(call.invoked) if batch.note_interruption(error) else failure_from(call, error)
         if batch.signal.fired and not result.is_error:
@@ -180,10 +182,6 @@ async def complete(call: Call) -> None:
 def _rewritten(call: Call, rewrite: ContentRewriter, result: ToolExecutionResult) -> ToolExecutionResult:
     content = call.context.run(rewrite, call.view(), result)
     return result if content is None else attrs.evolve(result, content=checked_content(content))
-
-
-def _redacted(call: Call, result: ToolExecutionResult) -> ToolExecutionResult:
-    return result if call.redaction is None else call.redaction.record(result)
 
 
 async def run_listeners[T](call: Call, chain: Coroutine[Any, Any, T]) -> T:

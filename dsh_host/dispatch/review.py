@@ -42,12 +42,15 @@ async def review(call: Call, result: ToolExecutionResult) -> ToolExecutionResult
     return with_contexts(result, [*earlier, *contexts]) if earlier or contexts else result
 
 
+async def _accept() -> Accept:
+    return _ACCEPT
+
+
 async def _from(call: Call, result: ToolExecutionResult, index: int, blocks: list[Block]) -> PostToolDecision:
     listeners = call.policy.tools_post_execute
-    if index == len(listeners):
-        return _ACCEPT
-    rule = listeners[index]
-    decision = await rule.function(call.view(), result, partial(_from, call, result, index + 1, blocks))
+    rule, index = listeners[index], index + 1
+    call_next = _accept if index == len(listeners) else partial(_from, call, result, index, blocks)
+    decision = await rule.function(call.view(), result, call_next)
     if isinstance(decision, Accept):
         return decision
     if not isinstance(decision, Block):

@@ -1,6 +1,7 @@
 """Read-only JSON, as `dict` and `list` subclasses that every library accepts."""
 
 from collections.abc import Mapping
+from itertools import chain
 from math import isfinite
 from typing import Any, Never
 
@@ -69,6 +70,8 @@ class NotJsonError(ValueError):
 
 
 _ALREADY_FROZEN = frozenset({str, int, bool, type(None), FrozenDict, FrozenList})
+_FLAT = _ALREADY_FROZEN | {float}
+_BULK_LENGTH = 8
 
 
 def freeze(value: object, max_depth: int = DEFAULT_MAX_DEPTH) -> JsonValue:
@@ -87,6 +90,8 @@ def _freeze(value: object, room: int, limit: int) -> JsonValue:
                 return _freeze(_with_plain_keys(value), room, limit)
     elif isinstance(value, (list, tuple)):
         copy = FrozenList(value)
+        if len(copy) > _BULK_LENGTH and room > 1 and (frozen := _in_bulk(copy)):
+            return frozen
         members, replace = enumerate(copy), list.__setitem__  # type: ignore[assignment]
     elif isinstance(value, frozendict):
         return _freeze(dict(value), room, limit)
@@ -103,6 +108,22 @@ def _freeze(value: object, room: int, limit: int) -> JsonValue:
         error.path.insert(0, place)
         raise
     return copy
+
+
+def _in_bulk(rows: FrozenList) -> FrozenList | None:
+    """A list of scalars, or of flat records, with no call for each member. None for any other."""
+    values: list[Any] = rows
+    if (kinds := set(map(type, rows))) == {dict}:
+        if not _FLAT.issuperset(map(type, rows[0].values())):
+            return None
+        rows = FrozenList(map(FrozenDict, rows))
+        if not {str}.issuperset(map(type, chain.from_iterable(rows))):
+            return None
+        values = list(chain.from_iterable(map(dict.values, rows)))
+        kinds = set(map(type, values))
+    if float in kinds and not isfinite(sum([each for each in values if type(each) is float])):
+        return None
+    return rows if kinds <= _FLAT else None
 
 
 def _with_plain_keys(value: dict[Any, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Never
 lazy import difflib
 
 from dsh_host.values.frozen import DEFAULT_MAX_DEPTH, FrozenDict, FrozenList, JsonValue
+lazy from dsh_host.values import fast_json
 
 
 def _finite(literal: str) -> float:
@@ -46,8 +47,12 @@ def _nests_deeper(text: str, limit: int) -> bool:
     data = text.encode("ascii", "replace")
     if b"\\" in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    data = data.translate(_ONE_BRACKET_KIND, _NOT_STRUCTURE).replace(b'""', b"")
-    data = b"".join(data.split(b'"')[::2])
+    data = data.translate(_ONE_BRACKET_KIND, _NOT_STRUCTURE)
+    brackets = data.translate(None, b'"')
+    if 2 * data.count(b'""') == len(data) - len(brackets):  # no string holds a bracket
+        data = brackets
+    else:
+        data = b"".join(data.replace(b'""', b"").split(b'"')[::2])
     too_deep = b"[" * (limit + 1)
     for _ in range(limit):
         if too_deep in data:
@@ -60,7 +65,10 @@ def _nests_deeper(text: str, limit: int) -> bool:
 
 def dump_json(value: JsonValue) -> str:
     """Compact JSON, with characters outside ASCII left as they are."""
-    return repr(value) if type(value) is int else _ENCODER.encode(value)
+    if type(value) is int:
+        return repr(value)
+    is_frozen = type(value) is FrozenDict or type(value) is FrozenList
+    return (is_frozen and fast_json.dump(value)) or _ENCODER.encode(value)
 
 
 def well_formed(text: str) -> str:

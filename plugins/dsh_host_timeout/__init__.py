@@ -1,5 +1,8 @@
 """Enforces each tool's `timeout_ms`. The clock covers inner wrappers and the body."""
 
+import inspect
+from collections.abc import Awaitable
+
 lazy import anyio
 
 from dsh_host import (
@@ -17,11 +20,12 @@ _TIMED_OUT = ToolErrorInfo("ToolTimeoutError", "TOOL_TIMEOUT")
 
 
 @hookimpl
-async def tools_execute(execution: ToolExecution, call_next: NextExecute) -> ToolExecutionResult:
+@inspect.markcoroutinefunction  # returning the awaitable saves a coroutine on every call
+def tools_execute(execution: ToolExecution, call_next: NextExecute) -> Awaitable[ToolExecutionResult]:
     definition = execution.definition
     if definition is None or definition.timeout_ms is None:
-        return await call_next()
-    return await _within(definition.timeout_ms, execution.signal, call_next)
+        return call_next()
+    return _within(definition.timeout_ms, execution.signal, call_next)
 
 
 async def _within(timeout_ms: float, caller: Signal, call_next: NextExecute) -> ToolExecutionResult:

@@ -11,8 +11,9 @@ from collections import OrderedDict
 import pytest
 
 from dsh_host import ToolArgsError
+from dsh_host.values import fast_json
 from dsh_host.values.frozen import NotJsonError, freeze
-from dsh_host.values.text import parse_json, well_formed
+from dsh_host.values.text import dump_json, parse_json, well_formed
 
 Colour = enum.StrEnum("Colour", "red")
 CIRCLE = []
@@ -43,6 +44,10 @@ def test_a_frozen_value_refuses_changes_but_its_copy_takes_them(make):
         ({"a": [0, b""]}, '"value.a[1]" has the type bytes'),
         ([{1: 2}], '"value[0]" has a key of type int'),
         ([float("-inf")], '"value[0]" is -inf'),
+        ([0.5] * 20 + [float("nan")], '"value[20]" is nan'),
+        ([{"a": 1}] * 20 + [{"a": float("inf")}], '"value[20].a" is inf'),
+        ([{"a": 1}] * 20 + [{"a": {1}}], '"value[20].a" has the type set'),
+        ([{"a": 1}] * 20 + [{1: 1}], '"value[20]" has a key of type int'),
         (CIRCLE, "is circular, or nested more than 128 deep"),
     ],
 )
@@ -67,6 +72,33 @@ def test_the_depth_of_text_is_measured_exactly_whatever_its_strings_hold():
         assert parse_json(text, depth) == value
         with pytest.raises(ValueError, match="max_json_depth"):
             parse_json(text, depth - 1)
+
+
+def test_a_long_list_is_frozen_like_a_short_one():
+    inner = [1]
+    for last in ({"a": 1e308}, {"a": inner}, {Colour.red: Colour.red}, 1):
+        rows = [{"a": 1e308} for _ in range(20)] + [last]
+        frozen, expected = freeze(rows), json.dumps(rows)
+        rows[0].clear()
+        inner.append(1)
+        assert repr(frozen) == repr(json.loads(expected))
+        with pytest.raises(TypeError, match="read-only"):
+            frozen[0].clear()
+    with pytest.raises(NotJsonError, match="nested more than 1 deep"):
+        freeze([{}] * 20, 1)
+
+
+@pytest.mark.parametrize("has_extra", [False, True])
+def test_text_is_the_same_with_and_without_the_fast_extra(has_extra, monkeypatch):
+    monkeypatch.setattr(fast_json, "INSTALLED", has_extra)
+    rng = random.Random(0)
+    floats = [
+        sign * digits * 10.0**power for sign in (1, -1) for digits in (1, 0.123) for power in range(-30, 30)
+    ]
+    texts = [chr(code) for code in (*range(256), 0x2028, 0xD800, 0xFFFF, 0x1F600)]
+    for scalar in [*floats, *texts, -0.0, 2**64, -(10**40), True, None, *(rng.random() for _ in range(200))]:
+        value = freeze({str(scalar): [scalar]})
+        assert dump_json(value) == json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def test_only_lone_surrogates_are_replaced():
