@@ -47,7 +47,7 @@ def replay(events: Iterable[SessionEvent]) -> list[ReplayedCall]:
     for event in events:
         try:
             reader.take(event)
-        except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        except Exception as error:  # a store checks the outline of an event, and not its cards or times
             cause = describe_exception(error)
             raise SessionError(f"event {event.seq} ({event.type}) is damaged: {cause}") from error
     return reader.calls

@@ -23,7 +23,7 @@ CONFIG = '[plugins.fs]\n[plugins.permissions]\ndeny = ["mark(key=no)"]'
 
 @pytest.fixture
 def session(cli, install, deployer, reply):
-    """A session with a finished step, and one that waits at its second ask. Gives its records."""
+    """A session with a finished step, and one that waits at its second ask. Gives the records."""
     install("acme", deployer)
     Path("host.toml").write_text(CONFIG)
     nested = ("relay", {"name": "mark", "arguments": {"key": "no"}, "times": 9})
@@ -32,7 +32,9 @@ def session(cli, install, deployer, reply):
     for text in (first, second):
         cli("--config", "host.toml", "run", "--log", str(LOG), input=text)
     assert cli("--config", "host.toml", "resume", str(LOG), "--reject", "c1").exit_code == 3
-    return [json.loads(line) for line in LOG.read_text().splitlines()]
+    records = map(json.loads, LOG.read_text().splitlines())
+    # With their checksums, damaged events would never get past the store.
+    return [{key: value for key, value in each.items() if key != "crc"} for each in records]
 
 
 def test_the_cards_come_from_the_log_alone(session, spawn):
@@ -147,9 +149,6 @@ def test_cards_are_drawn_or_refused_whatever_is_inside_an_event(session):
     for seed in range(int(os.environ.get("DSH_HOST_DAMAGE_SEEDS", 40))):
         try:
             events = [load_event(line) for line in damaged(session, seed, 1)[1:]]
-        except ValueError:
-            continue
-        try:
             open_console(io.StringIO()).print(draw_replay(replay(events)))
             outcomes.add("drawn")
         except SessionError:
