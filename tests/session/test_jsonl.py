@@ -52,9 +52,12 @@ async def written(store, path):
 @pytest.fixture
 async def one_call(store, path):
     """The header, then step/reply, tool/call, tool/dispatch and tool/result."""
-    async with bare_host(tools=[make_tool()]) as host, host.agent("a", session=store) as agent:
-        async with agent.step("anthropic") as step:
-            await step.run(reply())
+    async with (
+        bare_host(tools=[make_tool()]) as host,
+        host.agent("a", session=store) as agent,
+        agent.step("anthropic") as step,
+    ):
+        await step.run(reply())
     return path.read_bytes()
 
 
