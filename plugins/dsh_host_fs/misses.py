@@ -16,7 +16,7 @@ _WIDTH = 200
 _REPEATS_SHOWN = 10
 _NEAR_PLACES, _NEAR_LINES = 3, 8
 _ANCHORS, _HITS_PER_ANCHOR = 3, 20
-_FUZZY_LINES, _FUZZY_WIDTH = 5000, 100
+_FUZZY_LINES, _FUZZY_WIDTH = 20_000, 100
 
 
 def several_matches(path: str, data: bytes, starts: Iterable[int], count: int) -> ToolError:
@@ -25,11 +25,11 @@ def several_matches(path: str, data: bytes, starts: Iterable[int], count: int) -
         above = decode(data[max(0, start - _WIDTH // 4) : start].removeprefix(BOM_UTF8)).rpartition("\n")[2]
         rest = decode(data[start : start + 4 * _WIDTH]).partition("\n")[0].removesuffix("\r")
         rows.append(f"{data.count(10, 0, start) + 1}\t{clip(above + rest, _WIDTH)}")
-    count = max(count, len(rows))  # it leaves out those that overlap
+    places = f"{count} places" if count >= len(rows) else "overlapping places"
     if count > len(rows):
         rows.append(f"[and {count - len(rows)} more]")
     return ToolError(
-        f"old_string is in {count} places in {quoted(path)}; "
+        f"old_string is in {places} in {quoted(path)}; "
         "add the text round the one that you mean, or set replace_all:\n" + "\n".join(rows),
         "SEVERAL_MATCHES",
     )
@@ -69,11 +69,13 @@ def _lines_like(anchor: str, lines: list[str]) -> list[int]:
 
     if found := list(holding(anchor)):
         return found
-    # Comparing closely is slow, so in a large file only the lines that share the longest word are tried.
+    # Comparing closely is slow, so only the lines that share most runs of three characters are tried.
+    start = anchor[:_FUZZY_WIDTH]
+    runs = {start[at : at + 3] for at in range(len(start))}
+    places = {line[:_FUZZY_WIDTH]: at for at, line in enumerate(lines[:_FUZZY_LINES])}
+    likely = nlargest(_HITS_PER_ANCHOR, places, key=lambda line: sum(map(line.__contains__, runs)))
     word = max(re.findall(r"\w+", anchor), key=len, default=anchor)
-    with_word = list(holding(word))
-    tried = {lines[at][:_FUZZY_WIDTH]: at for at in [*range(min(len(lines), _FUZZY_LINES)), *with_word]}
-    return [tried[line] for line in get_close_matches(anchor[:_FUZZY_WIDTH], tried, n=1)] or with_word
+    return [places[line] for line in get_close_matches(start, likely, n=1)] or list(holding(word))
 
 
 def _excerpt(lines: list[str], wanted: list[str], start: int) -> str:

@@ -70,7 +70,7 @@ async def test_the_diff_of_a_large_change_is_cut_and_says_so(open_fs, root, writ
 async def test_several_matches_are_shown(fs, root):
     code, message = await refusal(fs, root, b"x = 1\r\ny = 2\r\n  x = 10\r\n", "x = 1")
     assert (code, message.splitlines()[1:]) == ("SEVERAL_MATCHES", ["1\tx = 1", "3\t  x = 10"])
-    assert "in 2 places" in (await refusal(fs, root, b"aaa", "aa"))[1]
+    assert "in overlapping places" in (await refusal(fs, root, b"aaa", "aa"))[1]
     assert (await refusal(fs, root, b"a\n" * 500, "a"))[1].endswith("10\ta\n[and 490 more]")
 
 
