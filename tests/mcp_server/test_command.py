@@ -100,7 +100,11 @@ def test_a_file_of_requests_is_answered_whatever_else_it_holds(serve_line, tmp_p
         done = subprocess.run(line, stdin=requests, capture_output=True, check=True)
     replies = list(map(json.loads, done.stdout.splitlines()))
     errors = [(each["id"], each["error"]["code"]) for each in replies if "error" in each]
-    assert errors == [(None, PARSE_ERROR)] * 4 + [(3, INVALID_REQUEST), (None, INVALID_REQUEST)]
+    assert errors == [(None, PARSE_ERROR)] * 3 + [
+        (2, PARSE_ERROR),
+        (3, INVALID_REQUEST),
+        (None, INVALID_REQUEST),
+    ]
     assert b"max_argument_bytes" in done.stdout
     results = {each["id"]: each["result"]["content"][0]["text"] for each in replies if "result" in each}
     assert results == {1: "one", 4: "last"}

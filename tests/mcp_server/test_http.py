@@ -1,6 +1,7 @@
 """`mcp_app`: who gets in, and which agent serves them."""
 
 import asyncio
+import json
 import socket
 from contextlib import AsyncExitStack
 
@@ -11,10 +12,10 @@ import pytest
 import uvicorn
 from fastapi import FastAPI
 
-from dsh_host import Dep, ToolRunContext, tool
+from dsh_host import Audio, Dep, Resource, ToolOutput, ToolRunContext, tool
 from dsh_host.adapters.mcp import mcp_app
 from mcp_server.serving import MODES, client_of, listening, over_stdio, plain_http, text, until
-from support import bare_host
+from support import bare_host, make_tool
 
 ACCEPT = {"Accept": "application/json, text/event-stream"}
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
@@ -187,6 +188,26 @@ async def test_an_agent_closes_when_its_session_ends_or_it_is_idle(mode, options
         async with client_of(url, mode=mode) as client:
             assert not (await client.call_tool("agent_id")).is_error
         await until(lambda: not host._agents)
+
+
+@pytest.mark.parametrize(
+    ("revision", "kinds", "structured"),
+    [
+        ("2024-11-05", ["text", "text"], False),
+        ("2025-03-26", ["audio", "text"], False),
+        ("2025-06-18", ["audio", "resource_link"], True),
+    ],
+)
+async def test_an_older_client_gets_only_what_its_revision_has(revision, kinds, structured):
+    blocks = [Audio(b"wav", "audio/wav"), Resource("file:///a")]
+    show = make_tool("show", output=ToolOutput({}, lambda args, value: blocks))
+    async with bare_host(tools=[show]) as host, listening(host) as url:
+        hello = await post(url, params=HELLO | {"protocolVersion": revision})
+        session = {"mcp-session-id": hello.headers["mcp-session-id"], "mcp-protocol-version": revision}
+        response = await post(url, "tools/call", {"name": "show"}, **session)
+    result = json.loads(response.text.partition("data:")[2])["result"]
+    assert [block["type"] for block in result["content"]] == kinds
+    assert ("structuredContent" in result) is structured
 
 
 async def test_a_body_that_is_broken_or_too_big_is_refused_and_leaves_no_agent():

@@ -26,9 +26,11 @@ from mcp_types import (
     jsonrpc_message_adapter,
 )
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 GRACE_SECONDS = 1
 _CHUNK = 1 << 16
+_HEAD = 128
 _ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
@@ -85,6 +87,8 @@ class Pipes(ObjectStream[SessionMessage]):
             error = ErrorData(code=INVALID_REQUEST, message="the line is not one JSON-RPC message")
         except (ValueError, RecursionError) as cause:
             error = ErrorData(code=PARSE_ERROR, message=f"the line cannot be read: {cause}")
+            with suppress(ValueError):  # its start may still say which request is waiting
+                raw = from_json(line[:_HEAD], allow_partial=True)
         id = raw.get("id") if isinstance(raw, dict) and "method" in raw else None
         reply = JSONRPCError(jsonrpc="2.0", id=id if type(id) in (int, str) else None, error=error)
         with suppress(anyio.BrokenResourceError):
