@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import pickle
-from contextlib import suppress
+from collections.abc import Coroutine
 from typing import Any
 from uuid import uuid4
 
@@ -41,7 +41,7 @@ class Connection:
         self._client: Any = None
         self._connecting = asyncio.Lock()
         self._flights: dict[str, _Flight] = {}
-        self._collectors: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
 
     async def open(self) -> None:
         """Raises `UnreachableError`."""
@@ -50,12 +50,17 @@ class Connection:
     async def _reach(self, key: str | None) -> Any:
         """A connected client, which holds a ticket for `key`. A scheduler that has restarted is met anew."""
         try:
-            async with asyncio.timeout(self._timeout), self._connecting:
-                if not (key and await self._issue(key)):
-                    await self._connect()
-                    if key and not await self._issue(key):
-                        raise ConnectionError("it issued no ticket")
-                return self._client
+            async with asyncio.timeout(self._timeout):
+                client = self._client
+                if key and await _issue(client, key):
+                    return client
+                async with self._connecting:
+                    if self._client is client:  # else another call has just done it
+                        await self._connect()
+                    client = self._client
+                if key and not await _issue(client, key):
+                    raise ConnectionError("it issued no ticket")
+                return client
         except TimeoutError as error:
             raise UnreachableError(
                 f"no answer in {self._timeout * 1000:g} ms (scheduler_timeout_ms)"
@@ -64,12 +69,9 @@ class Connection:
             raise UnreachableError(summary(error)) from error
 
     async def close(self) -> None:
-        client, self._client = self._client, None
-        for flight in self._flights.values():
-            flight.end()
-        if client is not None:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(client.close(), self._timeout)
+        self._drop_client()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=self._timeout)
 
     async def run(self, job: Job, context: ToolRunContext) -> Outcome:
         key = f"{job.name}-{uuid4().hex}"
@@ -84,9 +86,7 @@ class Connection:
         future = client.submit(run_job, job, key, topic_of(client.id), key=key, retries=0)
         flight = self._flights[key] = _Flight(context)
         # Dask fetches several results in one request, and cancelling the wait for one would fail them all.
-        collector = asyncio.create_task(_collect(future, flight))
-        self._collectors.add(collector)
-        collector.add_done_callback(self._collectors.discard)
+        self._start(_collect(future, flight))
         try:
             return await self._follow(client, key, flight)
         finally:
@@ -116,21 +116,28 @@ class Connection:
             raise ToolOutcomeUnknownError
         return outcome
 
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def _drop_client(self) -> None:
+        for flight in self._flights.values():
+            flight.end()
+        if self._client is not None and self._client.status != "closed":
+            self._start(self._client.close())  # apart, because it swallows a timeout's cancellation
+
     async def _connect(self) -> None:
-        await self.close()
+        self._drop_client()
         client: Any = Client(  # type: ignore[no-untyped-call]
             self._address, asynchronous=True, set_as_default=False, timeout=2 * self._timeout
         )
-        self._client = client
-        await client
-        await client.register_plugin(Tickets())
-        client.subscribe_topic(topic_of(client.id), self._hear)
-
-    async def _issue(self, key: str) -> bool:
-        client = self._client
-        if client is None or client.status != "running":
-            return False
-        return await client.scheduler.dsh_host_issue(key=key, client=client.id) is True
+        try:
+            await client
+            client.subscribe_topic(topic_of(client.id), self._hear)
+            await client.register_plugin(Tickets())
+        finally:
+            self._client = client  # even half connected, it must be closed
 
     async def _stop(self, client: Any, key: str, context: ToolRunContext) -> bool | None:
         """Whether the body certainly never started. None if the scheduler does not say."""
@@ -157,6 +164,12 @@ class Connection:
         elif news["action"] == PROGRESS:
             message, done, total = pickle.loads(news["report"])
             flight.context.progress(message, done=done, total=total)
+
+
+async def _issue(client: Any, key: str) -> bool:
+    if client is None or client.status != "running":
+        return False
+    return await client.scheduler.dsh_host_issue(key=key, client=client.id) is True
 
 
 async def _collect(future: Any, flight: _Flight) -> None:

@@ -1,4 +1,4 @@
-"""cloudpickle, taught about `@tool`, cached functions and lazy imports."""
+"""cloudpickle, taught about `@tool`, cached functions, forward references and lazy imports."""
 
 import io
 import pickle
@@ -6,7 +6,7 @@ import sys
 from functools import cache, lru_cache
 from operator import attrgetter
 from pkgutil import resolve_name
-from types import FunctionType, LazyImportType
+from types import FunctionType, GetSetDescriptorType, LazyImportType
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
@@ -34,6 +34,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             raise pickle.PicklingError(f"it refers to the host's {type(value).__name__}")
         if isinstance(value, LazyImportType):
             return _itself, (value.resolve(),)
+        if isinstance(value, GetSetDescriptorType) and value.__name__ not in vars(value.__objclass__):
+            # A forward reference holds its class's namespace, whose `__weakref__` cannot be looked up again.
+            return _itself, (None,)
         if isinstance(value, _CACHED_FUNCTION) and _at_home(value) is not value:
             return _cached, (value.__wrapped__, value.cache_parameters())
         if isinstance(value, FunctionType) and _importable_tool(value):

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import pickle
+import threading
 from collections.abc import Awaitable
 from typing import Any
 
@@ -38,7 +39,8 @@ def run_job(job: Job, key: str, topic: str) -> Outcome | None:
     claim = worker.scheduler.dsh_host_claim(key=key, worker=worker.address)
     if asyncio.run_coroutine_threadsafe(claim, loop).result() is not True:
         return None
-    asyncio.run_coroutine_threadsafe(_relay_signal(worker.scheduler, key, signal), loop)
+    ended = threading.Event()
+    asyncio.run_coroutine_threadsafe(_relay_signal(worker.scheduler, key, signal, ended), loop)
     try:
         value = body(context.arguments, context)
         if inspect.isawaitable(value):
@@ -48,17 +50,19 @@ def run_job(job: Job, key: str, topic: str) -> Outcome | None:
     except BaseException as error:
         if error is not signal.reason:
             outcome.raised = Raised.of(error)
+    ended.set()
     outcome.signalled = signal.aborted
     return outcome
 
 
-async def _relay_signal(scheduler: Any, key: str, signal: Signal) -> None:
+async def _relay_signal(scheduler: Any, key: str, signal: Signal, ended: threading.Event) -> None:
     reason = None
     try:
         if pickled := await scheduler.dsh_host_watch(key=key):
             reason = pickle.loads(pickled)
     finally:  # with the scheduler gone, nobody is waiting for the body either
-        signal.abort(reason.rebuild() if isinstance(reason, Raised) else reason)
+        if not ended.is_set():
+            signal.abort(reason.rebuild() if isinstance(reason, Raised) else reason)
 
 
 async def _await_under(signal: Signal, pending: Awaitable[object]) -> object:

@@ -25,13 +25,14 @@ from dsh_host import open_host, tool
 class Place:
     pid: int
     text: str
+    near: list[Place]
 
 @tool
 def where(word: str) -> Place:
     print("from the body")
     if word == "close":
         subprocess.Popen(["sleep", "600"])
-    return Place(os.getpid(), json.dumps(word))
+    return Place(os.getpid(), json.dumps(word), [])
 
 async def main():
     config = {"plugins": {"dask": {"tools": ["where"], "workers": 2}}}

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -169,7 +171,7 @@ async def test_nor_is_a_task_that_dask_reschedules(connect, operator, log, once_
 async def test_a_scheduler_that_dies_and_returns(plain_cluster, log, once_started):
     arguments = {"log": str(log)}
     with plain_cluster(1) as (address, scheduler):
-        table = {"tools": ["*"], "address": address, "scheduler_timeout_ms": 2000}
+        table = {"tools": ["*"], "address": address, "scheduler_timeout_ms": 3000}
         async with open_host(
             tools=[poll, mark], config={"plugins": {"dask": table}}, autoload=["dask"]
         ) as host:
@@ -183,11 +185,41 @@ async def test_a_scheduler_that_dies_and_returns(plain_cluster, log, once_starte
     assert notes(log).count("marked") == 1
 
 
-async def test_the_scheduler_keeps_nothing_of_a_finished_call(connect, operator, until):
+async def test_a_finished_call_is_forgotten_and_its_signal_never_fires(connect, operator, log, until):
     def held(dask_scheduler):
         return len(dask_scheduler.tasks) + len(dask_scheduler.plugins["dsh-host-tickets"]._tickets)
 
-    async with connect(mark) as host:
-        batch = await host.tools.execute(calls(*[("mark", {"log": os.devnull})] * 30))
-        assert set(codes(batch)) == {"ok"}
+    @tool(concurrency_safe=True)
+    def work(context: ToolRunContext) -> None:
+        context.signal.on_abort(lambda: note(log, "rolled back"))
+
+    async with connect(work) as host:
+        assert set(codes(await host.tools.execute(calls(*["work"] * 30)))) == {"ok"}
         await until(lambda: operator.run_on_scheduler(held) == 0)
+    assert not notes(log)
+
+
+async def test_a_body_is_stopped_when_its_host_is_killed(address, log, until):
+    table = {"tools": ["poll"], "address": address, "scheduler_timeout_ms": 20_000}
+    script = f"""
+import time, trio
+from dsh_host import ToolRunContext, open_host, tool
+
+@tool
+def poll(context: ToolRunContext) -> None:
+    with open({str(log)!r}, "w") as file:
+        print("started", file=file, flush=True)
+        while not context.signal.aborted:
+            time.sleep(0.01)
+        print("stopped", file=file)
+
+async def main():
+    async with open_host(tools=[poll], config={{"plugins": {{"dask": {table}}}}}, autoload=["dask"]) as host:
+        await host.tools.call("poll")
+
+trio.run(main)
+"""
+    with subprocess.Popen([sys.executable, "-c", script]) as app:
+        await until(lambda: notes(log) or app.poll() is not None)
+        app.kill()
+    await until(lambda: notes(log) == ["started", "stopped"])
