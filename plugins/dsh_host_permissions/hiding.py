@@ -1,5 +1,6 @@
 """What a denied `read` hides from every tool."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import ContextVar
@@ -37,6 +38,7 @@ class Hider:
     def __init__(self, denials: Sequence[Rule], tools: ToolsService) -> None:
         self.rules = [rule for rule in denials if rule.applies_to(_READ)]
         self._tools = tools
+        self._might_hide = re.compile("|".join(re.escape(rule.path.needs) for rule in self.rules)).search
 
     def enter(self, execution: ToolExecution) -> None:
         """Note the call's place, in the context that its body and that body's thread inherit."""
@@ -53,4 +55,5 @@ class Hider:
         return None
 
     def hides(self, path: Path) -> bool:
-        return self.rule_for(path) is not None
+        # A sandbox asks about every file in the tree before each command, so most must cost next to nothing.
+        return self._might_hide(str(path)) is not None and self.rule_for(path) is not None

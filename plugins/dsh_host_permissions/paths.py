@@ -34,6 +34,8 @@ class PathPattern:
         self._anchored = "/" in pattern.rstrip("/")
         if names[-1:] == ["**"]:
             names[-1] = "*"
+        self.needs = max(re.split(r"[*?]|[\[\\].*", names[-1] if names else "", flags=re.DOTALL), key=len)
+        """Text that is in every path that matches."""
         self._runs: list[_Run] = [[]]
         for name in names:
             if name == "**":

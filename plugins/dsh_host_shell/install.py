@@ -31,7 +31,8 @@ def set_up(context: PluginContext) -> None:
         context.tools.register(bash_tool(root, Unconfined(root, settings).run, settings))
         return
     layout = Layout(root, readable, writable)
-    if layout.is_writable(Path(sys.prefix).resolve()):
+    own_code = Path(sys.prefix).resolve()
+    if layout.is_writable(own_code) and not any(map(own_code.is_relative_to, context.host.protected_paths)):
         context.report(f"commands can change the host's own code in {sys.prefix}: list it in `protect`")
     sandbox = Sandbox(layout, settings, lambda: context.host.protected_paths)
     context.tools.register(bash_tool(root, sandbox.run, settings))

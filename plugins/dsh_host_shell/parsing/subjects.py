@@ -10,6 +10,7 @@ from dsh_host_shell.parsing.words import Word
 from dsh_host_shell.parsing.wrappers import ASSIGNMENT, Inner, inner_commands
 
 _MAX_READ = 200_000  # characters; each level of nesting reads its text again
+_MAX_PIPES = 1000  # on a broken pipeline, tree-sitter's time grows with their square
 _PLAIN_PROGRAM = re.compile(r"[\w./~:@\[][\w./~:@+,-]*")
 _RESERVED = {
     *("if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac", "select"),
@@ -42,6 +43,9 @@ def subjects_of(line: str) -> list[CommandSubject]:
 
 
 def _commands_in(text: str) -> Iterator[Inner]:
+    if text.count("|") > _MAX_PIPES:
+        yield None
+        return
     line = Line(text)
     yield from line.commands()
     if line.opaque:

@@ -20,6 +20,9 @@ _ARRANGING = {
 }
 _ENDS_IN_A_COMMAND = {"list", "pipeline", "negated_command", "redirected_statement"}
 _HARMLESS_REDIRECT = re.compile(rb"[0-9]?(?:[<>]&[ \t]*[0-9-]|(?:>>?|<)[ \t]*/dev/null)|&>>?[ \t]*/dev/null")
+_DESCRIPTOR = re.compile(rb"[0-9]+[<>]")
+_NOT_A_KEYWORD = re.compile(rb"\(\(|(?:[{}!]|[a-z]++)[^ \t\n;&|)]")
+"""Arithmetic, and what only begins like a keyword, as `{}` does."""
 _CONTROL = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]")
 _BLANKS = re.compile(rb"(?:[ \t]|\\\n)*")
 _SPACE = re.compile(rb"(?:[ \t\n]|(?<=[ \t\n])\\\n|\\\n(?=[ \t\n]))*")
@@ -61,7 +64,7 @@ class Line:
             elif child.is_named:
                 self.opaque |= child.type not in {*_SIMPLE, *_ARRANGING, "variable_assignment"}
             else:
-                self.opaque |= child.type == "(("
+                self.opaque |= bool(_NOT_A_KEYWORD.match(self._source, child.start_byte))
 
     def _redirect(self, node: Node) -> list[Node]:
         """The arguments that tree-sitter takes for part of it, as in `git >/dev/null push`."""
@@ -81,6 +84,7 @@ class Line:
     def _simple(self, node: Node) -> Iterator[list[Word]]:
         parts = [node] if node.type == "variable_assignment" else list(_parts(node))
         self.opaque |= parts[0].type == "[["
+        self.opaque |= bool(_DESCRIPTOR.match(self._source, parts[-1].start_byte))
         spellings: list[bytes] = []
         for before, part in zip([None, *parts], parts, strict=False):
             text = self._source[part.start_byte : part.end_byte]

@@ -26,14 +26,16 @@ class Protection:
             self._keep(path, create="file" if path.suffix else "folder")
         for path in {layout.root / ".git", *git}:
             self._keep_repository(path)
-        self._modes = {path.parent: stat.S_IMODE(path.parent.stat().st_mode) for path in self.watched}
+        above = {each for path in self.watched for each in path.parents}
+        self._folder_modes = {each: _mode(each) for each in sorted(filter(layout.is_writable, above))}
 
     def restore(self) -> list[Path]:
         """Undo changes to the watched names, and list them. What took their place is set aside."""
+        for folder, mode in self._folder_modes.items():  # a command may have locked us out
+            if mode & ~_mode(folder) & stat.S_IRWXU:
+                folder.chmod(stat.S_IMODE(mode))
         changed = []
         for path, target in self.watched.items():
-            if not os.access(path.parent, os.W_OK | os.X_OK) and path.parent.stat().st_uid == os.geteuid():
-                path.parent.chmod(self._modes[path.parent])
             mode = _mode(path)
             if (path.readlink() if stat.S_ISLNK(mode) else None) == target and bool(mode) == bool(target):
                 continue

@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import cached_property
 from pathlib import Path
 
 import attrs
@@ -25,9 +26,15 @@ class _Listing:
     """Links are left out: what they lead to is judged where it lies."""
 
     version: tuple[int, int, int] | None
-    files: list[str]
+    folder: str
+    names: list[str]
     folders: list[str]
     git: list[Path]
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """Kept, since making a `Path` costs more than judging it."""
+        return [Path(os.path.join(self.folder, name)) for name in self.names]
 
 
 class Surveyor:
@@ -62,8 +69,7 @@ class Surveyor:
             pending += listing.folders
             found.git.extend(listing.git)
             if hides:
-                prefix = os.path.join(folder, "")
-                found.hidden.extend(Path(prefix + name) for name in listing.files if is_hidden(prefix + name))
+                found.hidden.extend(filter(is_hidden, listing.files))
         self._listings = listings
         return found
 
@@ -73,16 +79,16 @@ class Surveyor:
         if (known := self._listings.get(folder)) and known.version == version:
             return known
         settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
-        listing = _Listing(version if settled else None, [], [], [])
+        listing = _Listing(version if settled else None, folder, [], [], [])
         with os.scandir(folder) as entries:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
                     listing.folders.append(entry.path)
                 elif not entry.is_symlink():
-                    listing.files.append(entry.name)
+                    listing.names.append(entry.name)
                 if entry.name == ".git":
                     listing.git.append(Path(entry.path))
-        names = listing.files
+        names = listing.names
         if "/.git/" in f"{folder}/" and "HEAD" in names and ("config" in names or "commondir" in names):
             listing.git.append(Path(folder))
         return listing
