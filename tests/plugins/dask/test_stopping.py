@@ -168,20 +168,24 @@ async def test_nor_is_a_task_that_dask_reschedules(connect, operator, log, once_
     assert sum(each.isdigit() for each in notes(log)) == 1
 
 
-async def test_a_scheduler_that_dies_and_returns(plain_cluster, log, once_started):
+@pytest.fixture
+def doomed(plain_cluster):
+    with plain_cluster(1) as cluster:
+        yield cluster
+
+
+async def test_a_scheduler_that_dies_and_returns(doomed, plain_cluster, log, once_started):
     arguments = {"log": str(log)}
-    with plain_cluster(1) as (address, scheduler):
-        table = {"tools": ["*"], "address": address, "scheduler_timeout_ms": 3000}
-        async with open_host(
-            tools=[poll, mark], config={"plugins": {"dask": table}}, autoload=["dask"]
-        ) as host:
-            lost = await once_started(host.tools.call("poll", arguments), scheduler.kill)
-            assert code(lost) == "TOOL_OUTCOME_UNKNOWN"
-            refused = await host.tools.call("mark", arguments)
-            assert code(refused) == "TOOL_NOT_STARTED"
-            assert "scheduler cannot be reached" in refused.text
-            with plain_cluster(1, address.rpartition(":")[2]):
-                assert code(await host.tools.call("mark", arguments)) == "ok"
+    address, scheduler = doomed
+    table = {"tools": ["*"], "address": address, "scheduler_timeout_ms": 3000}
+    async with open_host(tools=[poll, mark], config={"plugins": {"dask": table}}, autoload=["dask"]) as host:
+        lost = await once_started(host.tools.call("poll", arguments), scheduler.kill)
+        assert code(lost) == "TOOL_OUTCOME_UNKNOWN"
+        refused = await host.tools.call("mark", arguments)
+        assert code(refused) == "TOOL_NOT_STARTED"
+        assert "scheduler cannot be reached" in refused.text
+        with plain_cluster(1, address.rpartition(":")[2]):
+            assert code(await host.tools.call("mark", arguments)) == "ok"
     assert notes(log).count("marked") == 1
 
 
