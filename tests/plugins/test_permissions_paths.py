@@ -23,14 +23,14 @@ def root(tmp_path):
 
 
 def hosting(root, *, fs=True, **rules):
-    write = make_tool(
-        "write",
+    save = make_tool(
+        "save",
         needs_approval=True,
         parameters={"type": "object", "properties": {"path": {"type": "string"}}},
         subjects=lambda args: [PathSubject((root / args["path"]).resolve(), root, "write")],
     )
     tables = {"permissions": rules} | ({"fs": {"root": root}} if fs else {})
-    return open_host(tools=[write], config={"plugins": tables}, autoload=["fs", "permissions"])
+    return open_host(tools=[save], config={"plugins": tables}, autoload=["fs", "permissions"])
 
 
 async def searched(scope):
@@ -38,9 +38,9 @@ async def searched(scope):
 
 
 async def test_a_denied_file_is_closed_by_any_path_and_to_every_tool(root):
-    async with hosting(root, deny=["read(.env*)"], allow=["write"]) as host:
+    async with hosting(root, deny=["read(.env*)"], allow=["save"]) as host:
         for path in (".env", "./sub/../.env", "link", str(root / ".env"), "sub/.env.local"):
-            for name, more in (("read", {}), ("write", {}), ("grep", {"pattern": "x"})):
+            for name, more in (("read", {}), ("save", {}), ("grep", {"pattern": "x"})):
                 preview = await host.tools.preview(name, {"path": path} | more)
                 assert preview.verdicts == [Verdict("pre-execute", "permissions", "deny", "read(.env*)")]
         assert code(await host.tools.call("read", {"path": "link"})) == "DENIED_BY_RULE"
@@ -69,13 +69,13 @@ async def test_a_denied_folder_hides_what_is_inside(root, monkeypatch, pattern, 
 
 
 async def test_denying_read_altogether_closes_every_file(root):
-    async with hosting(root, deny=["read"], allow=["write"]) as host:
+    async with hosting(root, deny=["read"], allow=["save"]) as host:
         assert code(await host.tools.call("grep", {"pattern": "needle"})) == "DENIED_BY_RULE"
-        assert code(await host.tools.call("write", {"path": "new"})) == "DENIED_BY_RULE"
+        assert code(await host.tools.call("save", {"path": "new"})) == "DENIED_BY_RULE"
 
 
 async def test_a_deny_of_another_tool_hides_nothing(root):
-    async with hosting(root, deny=["write(.env*)"], ask=["read(a.txt)"]) as host:
+    async with hosting(root, deny=["save(.env*)"], ask=["read(a.txt)"]) as host:
         assert await searched(host) == set(FILES)
 
 
@@ -86,8 +86,8 @@ async def test_each_agent_is_judged_by_its_own_root(root):
         await narrow.use("fs", settings={"root": root / "sub"})
         assert await searched(narrow) == {".env.local", "notes.txt"}
         assert set(FILES) - await searched(wide) == {"secrets/key.txt"}
-        assert (await blind.tools.preview("write", {"path": "secrets/x"})).outcome == "refuse"
-        assert (await blind.tools.preview("write", {"path": "sub/secrets/x"})).outcome == "ask"
+        assert (await blind.tools.preview("save", {"path": "secrets/x"})).outcome == "refuse"
+        assert (await blind.tools.preview("save", {"path": "sub/secrets/x"})).outcome == "ask"
 
 
 async def test_rules_on_one_agent_hide_files_from_its_children_only(root):
@@ -118,9 +118,9 @@ async def test_with_no_way_to_learn_the_root_more_is_hidden(root):
 
 
 async def test_a_path_that_another_plugin_hides_is_denied_too(root):
-    async with hosting(root, deny=["glob"], allow=["write"]) as host:
+    async with hosting(root, deny=["glob"], allow=["save"]) as host:
         host.tools.hide_paths(lambda path: path.name == "a.txt")
-        assert code(await host.tools.call("write", {"path": "a.txt"})) == "DENIED_BY_RULE"
+        assert code(await host.tools.call("save", {"path": "a.txt"})) == "DENIED_BY_RULE"
 
 
 @pytest.mark.parametrize(
@@ -135,8 +135,8 @@ async def test_a_path_that_another_plugin_hides_is_denied_too(root):
     ],
 )
 async def test_an_allow_goes_by_where_a_path_leads(root, pattern, path, expected):
-    async with hosting(root, allow=[f"write({pattern})"]) as host:
-        assert (await host.tools.preview("write", {"path": path})).outcome == expected
+    async with hosting(root, allow=[f"save({pattern})"]) as host:
+        assert (await host.tools.preview("save", {"path": path})).outcome == expected
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

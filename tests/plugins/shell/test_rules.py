@@ -2,8 +2,10 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 
 import pytest
+from mcp import Client, StdioServerParameters
 
 from dsh_host import ToolCall, ToolRunContext, tool
 from dsh_host_shell.parsing.subjects import subjects_of
@@ -227,8 +229,22 @@ async def test_a_deny_holds_on_every_route(open_shell, root, route):
             call = {
                 "child": ("bash", {"command": command}),
                 "nested": ("outer", {"command": command}),
-                "run_code": ("run_code", {"code": f"await tools.bash({dict(command=command)})"}),
+                "run_code": ("run_code", {"code": f"await tools.bash({ {'command': command} })"}),
             }[route]
             result = await child.tools.call(*call)
     assert "denied by policy" in result.text, code(result)
+    assert os.listdir(root) == ["allowed"]
+
+
+async def test_a_deny_holds_through_the_mcp_server(root, tmp_path):
+    config = tmp_path / "host.toml"
+    rules = "allow = ['bash', 'write']\ndeny = ['write', 'bash(touch denied)']"
+    config.write_text(
+        f"[plugins.fs]\nroot = 'root'\n[plugins.shell]\nsandbox = false\n[plugins.permissions]\n{rules}"
+    )
+    arguments = ["-c", "from dsh_host.cli import main; main()", "--config", str(config), "serve"]
+    async with Client(StdioServerParameters(command=sys.executable, args=arguments)) as client:
+        await client.call_tool("bash", {"command": "touch allowed"})
+        for call in (("bash", {"command": "touch denied"}), ("write", {"path": "denied", "content": ""})):
+            assert "denied by policy" in (await client.call_tool(*call)).content[0].text
     assert os.listdir(root) == ["allowed"]
