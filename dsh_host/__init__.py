@@ -113,6 +113,7 @@ from dsh_host.values.errors import (
 from dsh_host.values.frozen import JsonValue
 from dsh_host.values.serialize import to_json
 from dsh_host.values.text import did_you_mean
+lazy from dsh_host.adapters.mcp import mcp_app
 lazy from dsh_host.authoring.decorator import tool
 lazy from dsh_host.authoring.define import define_tool
 lazy from dsh_host.host.step import Step
@@ -123,7 +124,9 @@ lazy from dsh_host.schema.dsl import (
 )
 lazy from dsh_host.schema.subset import assert_object_json_schema, assert_supported_json_schema
 lazy from dsh_host.schema.validation import validate_json_schema_value
+lazy from dsh_host.session.codec import dump_event, load_event
 lazy from dsh_host.session.jsonl import JsonlStore
+lazy from dsh_host.session.sql import SqlStore
 
 __all__ = [
     "AbortError",
@@ -192,6 +195,7 @@ __all__ = [
     "SessionEvent",
     "SessionStore",
     "Signal",
+    "SqlStore",
     "Step",
     "Subject",
     "TerminalCallView",
@@ -240,7 +244,10 @@ __all__ = [
     "assert_supported_json_schema",
     "define_tool",
     "did_you_mean",
+    "dump_event",
     "hookimpl",
+    "load_event",
+    "mcp_app",
     "open_host",
     "parameter_schema_spec_to_json_schema",
     "to_json",

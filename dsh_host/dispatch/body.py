@@ -1,7 +1,7 @@
 """Running a tool's body: the last checks, then the body under its signal."""
 
 import inspect
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from typing import Any
 
 from dsh_host.contract.callbacks import Body, is_async_callable
@@ -9,15 +9,16 @@ from dsh_host.contract.executions import ToolRunContext
 from dsh_host.contract.results import ToolExecutionResult
 from dsh_host.dispatch.authorize import meet_new_guards
 from dsh_host.dispatch.call import Call
-from dsh_host.dispatch.faults import explain, failure_from, logger
+from dsh_host.dispatch.faults import explain, failure_from
 from dsh_host.dispatch.lookup import unknown_tool
 from dsh_host.dispatch.outcomes import ABORTED, aborted, failure
 from dsh_host.dispatch.output import success
+from dsh_host.dispatch.stragglers import watch_for_straggler
+from dsh_host.loop.base import Loop
 from dsh_host.loop.signal import Signal
 from dsh_host.registry.admission import executable
 from dsh_host.values.errors import ClosedError, ToolError
 
-STRAGGLER_SECONDS = 5
 _INTERRUPTED = sentinel("INTERRUPTED")
 
 
@@ -27,7 +28,7 @@ def invoke(call: Call, signal: Signal) -> Coroutine[Any, Any, ToolExecutionResul
     body = _delegated(call) if call.policy.delegates else call.registration.body
     if body.is_async and not body.uses_context:
         return _attempt(call, body, signal)
-    return _attempt_shielded(call, body, signal)
+    return _attempt_with_own_signal(call, body, signal)
 
 
 def _delegated(call: Call) -> Body:
@@ -38,13 +39,15 @@ def _delegated(call: Call) -> Body:
     return call.registration.body
 
 
-async def _attempt_shielded(call: Call, body: Body, outer: Signal) -> ToolExecutionResult:
+async def _attempt_with_own_signal(call: Call, body: Body, outer: Signal) -> ToolExecutionResult:
     """A body that can read its signal must see it fire when the caller is cancelled, too."""
     batch, signal = call.batch, Signal()
-    if batch.loop.is_cancelled(batch.mark):
-        await batch.loop.raise_cancelled()
     unlink = signal.follow(outer)
     try:
+        if not body.is_async:
+            return await _attempt(call, body, signal)
+        if batch.loop.is_cancelled(batch.mark):
+            await batch.loop.raise_cancelled()
         return await batch.loop.shielded(lambda: _attempt(call, body, signal), signal.abort)
     finally:
         unlink()
@@ -103,11 +106,14 @@ async def _run_under(signal: Signal, call: Call, body: Body) -> object:
     loop = call.batch.loop
     context = ToolRunContext(call, signal) if body.uses_context else None
     if body.is_async:
-        pending = body.run(call.arguments, context)
-    else:
-        pending = await _run_in_thread(signal, call, body, context)
-        if not inspect.isawaitable(pending):
-            return pending
+        return await _until_aborted(loop, signal, body.run(call.arguments, context))
+    value = await _run_in_thread(signal, call, body, context)
+    if inspect.isawaitable(value):  # from a plain decorator around an async function
+        return await loop.shielded(lambda: _until_aborted(loop, signal, value), signal.abort)
+    return value
+
+
+async def _until_aborted(loop: Loop, signal: Signal, pending: Awaitable[object]) -> object:
     with loop.cancel_scope() as scope:
         withdraw = signal.on_abort(lambda: loop.call(scope.cancel))
         try:
@@ -118,35 +124,25 @@ async def _run_under(signal: Signal, call: Call, body: Body) -> object:
 
 
 async def _run_in_thread(signal: Signal, call: Call, body: Body, context: ToolRunContext | None) -> Any:
-    loop = call.batch.loop
-    patience = loop.cancel_scope(shield=True)
+    value: object = None
+    fault: BaseException | None = None
 
-    async def report_straggler() -> None:
-        with patience:
-            await loop.sleep(STRAGGLER_SECONDS)
-            logger.warning(
-                "tool %r is still running %d s after its signal fired: "
-                "a plain body cannot be interrupted, so it should check context.signal.aborted",
-                call.name,
-                STRAGGLER_SECONDS,
-            )
-
-    def run() -> tuple[object, BaseException | None]:
+    def run() -> None:
+        nonlocal value, fault
         try:
-            return body.run(call.arguments, context), None
+            value = body.run(call.arguments, context)
         except BaseException as error:  # a future cannot carry StopIteration
-            return None, error
+            fault = error
 
-    def start_clock() -> None:
-        if not call.finished:  # an abort from another thread may arrive after the host has closed
-            call.batch.dispatcher.runtime.background.start_soon(report_straggler)
-
-    withdraw = signal.on_abort(lambda: loop.call(start_clock))
     try:
-        value, error = await loop.to_thread(run)
-    finally:
-        withdraw()
-        patience.cancel()
-    if error is not None:
-        raise error
+        with watch_for_straggler(call, signal):
+            await call.batch.loop.shielded_thread(run, signal.abort)
+    except BaseException:
+        if fault is not None:
+            call.body_result = failure_after(call, signal, fault)
+        elif inspect.iscoroutine(value):
+            value.close()
+        raise
+    if fault is not None:
+        raise fault
     return value

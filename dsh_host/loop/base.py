@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 from types import TracebackType
 from typing import Any, ClassVar, Literal, Protocol, Self
+lazy from concurrent.futures import Future
 
 from dsh_host.values.errors import innermost
 
@@ -56,7 +57,7 @@ class Loop(ABC):
     def sleep(self, seconds: float) -> Awaitable[None]: ...
 
     @abstractmethod
-    def to_thread[T](self, function: Callable[..., T], *args: Any) -> Awaitable[T]:
+    def to_thread[T](self, function: Callable[..., T], *args: Any, abandon: bool = False) -> Awaitable[T]:
         """Run `function` in a thread at once: no limiter can make it wait for another."""
 
     @abstractmethod
@@ -105,6 +106,24 @@ class Loop(ABC):
         if isinstance(error, self.Cancelled):
             return self.is_cancelled(mark)
         return isinstance(error, (KeyboardInterrupt, GeneratorExit))
+
+    async def shielded_thread(self, function: Callable[[], object], on_cancel: Callable[[], object]) -> None:
+        """As `shielded`, for a function that needs a thread and raises nothing. It takes no second task."""
+        job: Future[object] = Future()
+
+        def run() -> None:
+            if job.set_running_or_notify_cancel():
+                job.set_result(function())
+
+        try:
+            await self.to_thread(run, abandon=True)
+        except self.Cancelled, KeyboardInterrupt:
+            on_cancel()
+            if not job.cancel():
+                ended = self.event()
+                job.add_done_callback(lambda _: self.call(ended.set))
+                await self.wait_out(ended)
+            raise
 
     async def wait_out(self, event: Event) -> None:
         """Wait for `event` whatever happens. An interruption meanwhile is raised afterwards."""

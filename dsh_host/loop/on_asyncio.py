@@ -39,8 +39,10 @@ class AsyncioLoop(Loop):
     def sleep(self, seconds: float) -> Awaitable[None]:
         return asyncio.sleep(seconds)
 
-    def to_thread[T](self, function: Callable[..., T], *args: Any) -> Awaitable[T]:
-        return anyio.to_thread.run_sync(function, *args, limiter=anyio.CapacityLimiter(1))
+    def to_thread[T](self, function: Callable[..., T], *args: Any, abandon: bool = False) -> Awaitable[T]:
+        return anyio.to_thread.run_sync(
+            function, *args, abandon_on_cancel=abandon, limiter=anyio.CapacityLimiter(1)
+        )
 
     def from_thread[T](self, function: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
         return asyncio.run_coroutine_threadsafe(function(*args), self._native).result()

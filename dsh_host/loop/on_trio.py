@@ -31,8 +31,10 @@ class TrioLoop(Loop):
     def sleep(self, seconds: float) -> Awaitable[None]:
         return trio.sleep(seconds)
 
-    def to_thread[T](self, function: Callable[..., T], *args: Any) -> Awaitable[T]:
-        return trio.to_thread.run_sync(function, *args, limiter=trio.CapacityLimiter(1))
+    def to_thread[T](self, function: Callable[..., T], *args: Any, abandon: bool = False) -> Awaitable[T]:
+        return trio.to_thread.run_sync(
+            function, *args, abandon_on_cancel=abandon, limiter=trio.CapacityLimiter(1)
+        )
 
     def from_thread[T](self, function: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
         return trio.from_thread.run(function, *args, trio_token=self._token)

@@ -44,6 +44,8 @@ def parse_json(text: str, max_depth: int = DEFAULT_MAX_DEPTH) -> JsonValue:
 
 def _nests_deeper(text: str, limit: int) -> bool:
     """Measure the brackets outside strings, with no Python step for each character."""
+    if text.count("[") + text.count("{") <= limit:
+        return False
     data = text.encode("ascii", "replace")
     if b"\\" in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")

@@ -3,10 +3,9 @@
 import inspect
 from collections.abc import Awaitable
 
-lazy import anyio
-
 from dsh_host import (
     NextExecute,
+    PluginContext,
     Signal,
     ToolErrorInfo,
     ToolExecution,
@@ -15,36 +14,46 @@ from dsh_host import (
     ToolFailure,
     hookimpl,
 )
+lazy from dsh_host_timeout.clock import Clock
 
 _TIMED_OUT = ToolErrorInfo("ToolTimeoutError", "TOOL_TIMEOUT")
 
 
 @hookimpl
-@inspect.markcoroutinefunction  # returning the awaitable saves a coroutine on every call
-def tools_execute(execution: ToolExecution, call_next: NextExecute) -> Awaitable[ToolExecutionResult]:
-    definition = execution.definition
-    if definition is None or definition.timeout_ms is None:
-        return call_next()
-    return _within(definition.timeout_ms, execution.signal, call_next)
+async def host_setup(context: PluginContext) -> None:
+    await context.use(_Timeouts(context))
 
 
-async def _within(timeout_ms: float, caller: Signal, call_next: NextExecute) -> ToolExecutionResult:
-    deadline = Signal()
-    message = f"tool call timed out after {timeout_ms:.15g}ms"
+class _Timeouts:
+    def __init__(self, context: PluginContext) -> None:
+        self._context = context
+        self._clock: Clock | None = None
 
-    async def expire() -> None:
-        await anyio.sleep(timeout_ms / 1000)
-        if not caller.aborted:
-            deadline.abort(message)
+    @hookimpl
+    @inspect.markcoroutinefunction  # returning the awaitable saves a coroutine on every call
+    def tools_execute(
+        self, execution: ToolExecution, call_next: NextExecute
+    ) -> Awaitable[ToolExecutionResult]:
+        definition = execution.definition
+        if definition is None or definition.timeout_ms is None:
+            return call_next()
+        return self._within(definition.timeout_ms, execution.signal, call_next)
 
-    outcome: ToolExecutionResult | BaseException
-    async with anyio.create_task_group() as timer:
-        timer.start_soon(expire)
+    async def _within(self, timeout_ms: float, caller: Signal, call_next: NextExecute) -> ToolExecutionResult:
+        deadline = Signal()
+
+        def expire() -> None:
+            if not caller.aborted:
+                deadline.abort(f"tool call timed out after {timeout_ms:.15g}ms")
+
+        clock = self._clock = self._clock or Clock(self._context)
+        clock.set(timeout_ms / 1000, expire)
         try:
-            outcome = await call_next(signal=deadline)
-        except BaseException as error:  # raised below, so that the task group does not wrap it
-            outcome = error
-        timer.cancel_scope.cancel()
-    if isinstance(outcome, BaseException):
-        raise outcome
-    return ToolExecutionFailure(ToolFailure(message, _TIMED_OUT)) if deadline.aborted else outcome
+            result = await call_next(signal=deadline)
+        finally:
+            clock.clear(timeout_ms / 1000, expire)
+        return (
+            ToolExecutionFailure(ToolFailure(str(deadline.reason), _TIMED_OUT))
+            if deadline.aborted
+            else result
+        )

@@ -9,7 +9,7 @@ import pytest
 import trio
 
 from dsh_host import Accept, Allow, Block, Deny, Signal, ToolError, tool
-from dsh_host.dispatch import body as body_module
+from dsh_host.dispatch import stragglers
 from support import (
     LOOPS,
     act,
@@ -128,7 +128,7 @@ async def test_a_plain_body_sees_the_callers_cancellation_and_is_awaited(names):
 @on_both_loops
 async def test_a_plain_body_that_ignores_its_signal_is_reported_by_name(caplog, monkeypatch):
     signal, reported = Signal(), threading.Event()
-    monkeypatch.setattr(body_module.logger, "filters", [lambda record: reported.set() or True])
+    monkeypatch.setattr(stragglers.logger, "filters", [lambda record: reported.set() or True])
 
     def stubborn(args, context):
         signal.abort()

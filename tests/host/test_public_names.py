@@ -10,6 +10,7 @@ PROMISED = """
     Answer Dep CallStarted Progress ApprovalAsked CallFinished PathSubject CommandSubject TextSubject
     ToolHints JsonSchemaError assert_supported_json_schema assert_object_json_schema validate_args
     validate_json_schema_value parameter_schema_spec_to_json_schema value_schema_spec_to_json_schema
+    SessionStore SessionConflict ApprovalPending JsonlStore SqlStore mcp_app
 """
 
 

@@ -57,7 +57,13 @@ PASSES_ANSWERS_ON = {"answers-validly"}
 # `unreached` lists what the run cannot exercise. All else must pass.
 TABLE = {
     "fs": {
-        "calls": [("read", {"path": "notes.txt"}), ("glob", {"pattern": "*"}), ("grep", {"pattern": "one"})],
+        "calls": [
+            ("read", {"path": "notes.txt"}),
+            ("glob", {"pattern": "*"}),
+            ("grep", {"pattern": "one"}),
+            ("write", {"path": "new.txt", "content": "a"}),
+            ("edit", {"path": "new.txt", "old_string": "a", "new_string": "b"}),
+        ],
     },
     "limits": {
         "settings": {
@@ -96,6 +102,7 @@ TABLE = {
         "calls": [("read_spill", {"id": "absent"})],
         "unreached": {"tool-output"},  # its ids are random
     },
+    "shell": {"unreached": {"tool-output"}},  # its own tests run commands
     "timeout": {},
 }
 INSTALLED = sorted(each.name for each in distribution("dsh-host").entry_points.select(group="dsh_host"))

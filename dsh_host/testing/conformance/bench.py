@@ -12,8 +12,8 @@ from dsh_host.contract.executions import ToolExecution
 from dsh_host.contract.executors import ResolvedToolSet
 from dsh_host.contract.hookspecs import NextExecute
 from dsh_host.contract.results import ToolCall, ToolExecutionResult
-from dsh_host.dispatch.body import STRAGGLER_SECONDS
 from dsh_host.dispatch.hooks import SPECS
+from dsh_host.dispatch.stragglers import STRAGGLER_SECONDS
 from dsh_host.host.agent import Agent
 from dsh_host.host.host import Host
 from dsh_host.loop.signal import Signal
