@@ -140,11 +140,11 @@ async def through_sync(loop: str, tools: Tools, hooks: Hooks) -> AsyncIterator[H
 
 
 @asynccontextmanager
-async def through_anyio(loop: str, tools: Tools, hooks: Hooks) -> AsyncIterator[Host]:
+async def through_anyio(tools: Tools, hooks: Hooks) -> AsyncIterator[Host]:
     """What a user would write without `sync`: the async host behind anyio's BlockingPortal."""
     with (
-        start_blocking_portal(loop) as portal,
-        portal.wrap_async_context_manager(ours.dsh_host(tools, hooks)) as host,
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(ours.dsh_host_asyncio(tools, hooks)) as host,
     ):
 
         async def dispatch(calls: Sequence[Call]) -> list[str]:
@@ -182,12 +182,11 @@ GROUPS = {
     "sync-trio": {
         "on the loop": route(ours.dsh_host, style="trio"),
         "sync": route(partial(through_sync, "trio"), style="trio"),
-        "anyio's portal": route(partial(through_anyio, "trio"), style="trio"),
     },
     "sync-asyncio": {
         "on the loop": route(ours.dsh_host_asyncio),
         "sync": route(partial(through_sync, "asyncio")),
-        "anyio's portal": route(partial(through_anyio, "asyncio")),
+        "anyio's portal": route(through_anyio),
     },
     "pydantic-ai": in_framework(pydantic_ai_run),
     "openai-agents": in_framework(openai_agents_run),
