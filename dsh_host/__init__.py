@@ -58,6 +58,7 @@ from dsh_host.contract.settings import HostSettings
 from dsh_host.contract.storage import (
     ApprovalPending,
     LoggedTurn,
+    PathKind,
     PendingApproval,
     SessionConflict,
     SessionError,
@@ -169,6 +170,7 @@ __all__ = [
     "LoggedTurn",
     "Next",
     "NextExecute",
+    "PathKind",
     "PathSubject",
     "PendingApproval",
     "PluginContext",

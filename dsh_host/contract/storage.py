@@ -1,7 +1,7 @@
 """Sessions that outlive a process, and approvals that do."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import attrs
 
@@ -9,12 +9,15 @@ from dsh_host.contract.events import SessionEvent
 from dsh_host.values.cards import ToolCallView
 from dsh_host.values.frozen import JsonValue
 
+type PathKind = Literal["file", "folder"]
+
 
 class SessionStore(Protocol):
     """Where sessions are kept.
 
     A store that can lock may also have `async claim(id)`, which raises `SessionConflict` while another
-    writer holds the session, and `async release(id)`. One that keeps files names them in `path`.
+    writer holds the session, and `async release(id)`. One that keeps files has `paths`, which maps each to
+    its `PathKind`.
     `dsh_host.testing.check_store` tests all of this.
     """
 

@@ -11,6 +11,7 @@ from dsh_host.contract.callbacks import is_async_callable
 from dsh_host.contract.executions import ToolActivationContext
 from dsh_host.contract.executors import ToolPromptSection
 from dsh_host.contract.protocols import AgentView
+from dsh_host.contract.storage import PathKind
 from dsh_host.host.config import unknown_key
 from dsh_host.host.service import ToolsService
 from dsh_host.host.state import AgentState
@@ -75,11 +76,15 @@ class PluginContext:
         """A path from the settings, made absolute: from the config file's folder, else the working folder."""
         return self._config.resolve_path(path)
 
-    def protect(self, path: str | PathLike[str]) -> Disposer:
-        """Add a file or folder to `host.protected_paths`, which no tool may write."""
-        protected, added = self.host._protected, [self.resolve_path(path)]
-        protected += added
-        return self._handle._own(lambda: protected.remove(added.pop()) if added else None)
+    def protect(self, path: str | PathLike[str], kind: PathKind = "file") -> Disposer:
+        """Add to `host.protected_paths`, which no tool may write. `kind` is for a path yet to exist."""
+        protected, resolved = self.host._protected, self.resolve_path(path)
+        protected[key := (resolved, object())] = "folder" if resolved.is_dir() else kind
+
+        def dispose() -> None:
+            protected.pop(key, None)
+
+        return self._handle._own(dispose)
 
     def pin(self, name: str, value: str) -> Disposer:
         """Note a setting that gives calls their meaning. A step resumes only under the same value."""

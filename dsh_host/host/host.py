@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dsh_host.contract.definitions import ToolDefinition
 from dsh_host.contract.settings import HostSettings
-from dsh_host.contract.storage import SessionStore
+from dsh_host.contract.storage import PathKind, SessionStore
 from dsh_host.dispatch.dispatcher import Dispatcher, Runtime
 from dsh_host.host.agent import Agent
 from dsh_host.host.config import Config, ConfigSource
@@ -31,7 +31,10 @@ class Host(ScopeOwner):
         """Naming a module needs the entry points, which are too slow to read for each agent's `use`."""
         self._agents: dict[str, Agent] = {}
         self._change_observers: dict[ScopeOwner, Rules] = {self: ()}
-        self._protected: list[Path] = [config.path] if config.path else []
+        self._protected: dict[tuple[Path, object], PathKind] = (
+            {(config.path, self): "file"} if config.path else {}
+        )
+        """By path and by who added it."""
         self._call_numbers = itertools.count(1)
         self._block = runtime.loop.cancel_scope()
         self._crashed_with: BaseException | None = None
@@ -43,12 +46,13 @@ class Host(ScopeOwner):
         return self._config.settings
 
     @property
-    def protected_paths(self) -> list[Path]:
+    def protected_paths(self) -> dict[Path, PathKind]:
         """The files and folders that no tool may write: the config, stored sessions, and what plugins add.
 
-        Each is absolute, and is listed as it was given and also with its links resolved.
+        Each is absolute, is listed as given and with its links resolved, and may not exist yet.
         """
-        return list(dict.fromkeys(each for path in self._protected[:] for each in (path, path.resolve())))
+        held = self._protected.copy().items()
+        return {each: kind for (path, _), kind in held for each in (path, path.resolve())}
 
     def agent(
         self,
@@ -78,8 +82,8 @@ class Host(ScopeOwner):
         if id in self._agents:
             raise ValueError(f'agent "{id}" is already open: close it first, or choose another id')
         agent = self._agents[id] = Agent(self, id, parent, deps, session, keep_events)
-        if isinstance(path := getattr(session, "path", None), Path) and path not in self._protected:
-            self._protected.append(path)
+        if session is not None:
+            self._protected |= {(path, self): kind for path, kind in getattr(session, "paths", {}).items()}
         return agent
 
     def _watch_changes(self, owner: ScopeOwner, observers: Rules) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from dsh_host.contract.events import SessionEvent
-from dsh_host.contract.storage import SessionConflict, SessionError
+from dsh_host.contract.storage import PathKind, SessionConflict, SessionError
 from dsh_host.loop.current import current_loop
 from dsh_host.session.codec import dump_event
 from dsh_host.session.disk import LockedFile, open_regular, sync_folder
@@ -33,6 +33,10 @@ class JsonlStore:
         store = cls(path)
         store._one_file = True
         return store
+
+    @property
+    def paths(self) -> dict[Path, PathKind]:
+        return {self.path: "file" if self._one_file else "folder"}
 
     def path_of(self, id: str) -> Path:
         """The file of a session. An id that is not a plain lower-case name gets a digest added."""

@@ -28,7 +28,7 @@ class SqlStore:
         if find_spec("sqlalchemy") is None:
             raise ConfigError('SqlStore needs the sql extra: pip install "dsh-host[sql]"')
         self._database = _database_at(url, engine_options)
-        self.path = self._database.path
+        self.paths = self._database.paths
         weakref.finalize(self, self._database.close)
 
     async def load(self, id: str) -> Sequence[SessionEvent]:

@@ -9,7 +9,7 @@ from typing import Concatenate, Self
 from dsh_host.contract.definitions import ToolDefinition
 from dsh_host.contract.events import SessionEvent
 from dsh_host.contract.settings import HostSettings
-from dsh_host.contract.storage import PendingApproval, SessionStore
+from dsh_host.contract.storage import PathKind, PendingApproval, SessionStore
 from dsh_host.host.agent import Agent as AsyncAgent
 from dsh_host.host.config import Config, ConfigSource
 from dsh_host.host.host import Host as AsyncHost
@@ -106,7 +106,7 @@ class Host(_Owner[AsyncHost]):
     """The root scope. Get one from `open_host`."""
 
     settings = Attribute[HostSettings]()
-    protected_paths = Attribute[list[Path]]()
+    protected_paths = Attribute[dict[Path, PathKind]]()
 
     def __init__(self, portal: Portal, block: Block[AsyncHost]) -> None:
         super().__init__(portal, block.enter())

@@ -40,16 +40,18 @@ async def test_reading_creates_no_table(postgres_url, open_store):
     assert not run_sql(postgres_url, "SELECT * FROM pg_tables WHERE tableowner = current_user")
 
 
-async def test_a_new_sqlite_database_is_private_and_protected_from_tools(sqlite_url, open_store):
+async def test_a_new_sqlite_database_is_private_and_protected_from_tools(sqlite_url, open_store, tmp_path):
     store = open_store(sqlite_url)
     async with bare_host() as host, host.agent("a", session=store) as agent:
         await agent.session.append("test/noted", {})
-        assert store.path in host.protected_paths
-        modes = {each.name: stat.S_IMODE(each.stat().st_mode) for each in store.path.parent.iterdir()}
+        (database,) = tmp_path.resolve().rglob("sessions.db")
+        files = set(database.parent.iterdir())
+        assert host.protected_paths == {each: "folder" if each.is_dir() else "file" for each in files}
+        modes = {each.name: stat.S_IMODE(each.stat().st_mode) for each in files}
     assert modes == {f"sessions.db{end}": 0o600 for end in ("", "-wal", "-shm")} | {
         "sessions.db-claims": 0o700
     }
-    assert not list(store.path.with_name("sessions.db-claims").iterdir())
+    assert not list(database.with_name("sessions.db-claims").iterdir())
 
 
 async def test_an_applications_own_sqlite_database_keeps_its_tables_and_mode(tmp_path, open_store):
@@ -135,8 +137,8 @@ async def test_more_agents_than_the_server_has_connections_can_work_at_once(sql_
 
 
 def drop_claims(url, store):
-    if store.path:
-        shutil.rmtree(f"{store.path}-claims")
+    if store.paths:
+        shutil.rmtree(next(path for path, kind in store.paths.items() if kind == "folder"))
     else:
         run_sql(url, CUT_CONNECTIONS)
 

@@ -2,12 +2,13 @@
 
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
-from dsh_host.contract.storage import SessionConflict
+from dsh_host.contract.storage import PathKind, SessionConflict
 from dsh_host.session.databases import tables
 
 
@@ -16,7 +17,7 @@ class Database(ABC):
 
     _ON_CONNECT: ClassVar[tuple[str, ...]]
     _LOCK_SCHEMA: ClassVar[str]
-    path: Path | None = None
+    paths: Mapping[Path, PathKind] = frozendict()
 
     def __init__(self, url: sa.URL, options: dict[str, Any]) -> None:
         self.label = url.set(query={}).render_as_string()  # a query can hold a password too

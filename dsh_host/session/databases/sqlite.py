@@ -16,12 +16,14 @@ from dsh_host.session.names import name_of
 class Sqlite(Database):
     _ON_CONNECT = ("PRAGMA busy_timeout = 30000", "PRAGMA synchronous = EXTRA")
     _LOCK_SCHEMA = "BEGIN IMMEDIATE"
-    path: Path
 
     def __init__(self, url: sa.URL, options: dict[str, Any]) -> None:
         if not url.database or url.database == ":memory:" or "uri" in url.query:
             raise ValueError("an SQLite database must be a file, named by its path")
         self.path = Path(url.database).expanduser().resolve()
+        self._claims = Path(f"{self.path}-claims")
+        files = (Path(f"{self.path}{end}") for end in ("", "-wal", "-shm"))
+        self.paths = {self._claims: "folder", **dict.fromkeys(files, "file")}
         super().__init__(url.set(database=str(self.path)), options)
         self._locks: dict[str, LockedFile] = {}
 
@@ -54,7 +56,7 @@ class Sqlite(Database):
             return True
         self._unlock(id)
         with suppress(BlockingIOError):
-            self._locks[id] = LockedFile(Path(f"{self.path}-claims", name_of(id)))
+            self._locks[id] = LockedFile(self._claims / name_of(id))
         return id in self._locks
 
     def _unlock(self, id: str) -> None:

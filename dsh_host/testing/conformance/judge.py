@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import dsh_host
 from dsh_host.contract.executions import ToolExecution
 from dsh_host.testing.conformance.report import Ledger
 from dsh_host.values.errors import describe_exception, innermost
 
-_HOST_FOLDER = Path(dsh_host.__file__).parent
+_HOST_FOLDER = Path(__file__).parents[2]
 
 
 class Judge:

@@ -8,7 +8,7 @@ from tempfile import TemporaryFile
 
 import anyio
 
-from dsh_host import ToolError, ToolExecution, ToolRunContext
+from dsh_host import PathKind, ToolError, ToolExecution, ToolRunContext
 from dsh_host_shell.environment import bash_line, environment, find_program, program_folders
 from dsh_host_shell.output import Output
 from dsh_host_shell.process import Launch, run
@@ -31,7 +31,9 @@ _ADVICE = (
 
 
 class Sandbox:
-    def __init__(self, layout: Layout, settings: ShellSettings, protected: Callable[[], list[Path]]) -> None:
+    def __init__(
+        self, layout: Layout, settings: ShellSettings, protected: Callable[[], dict[Path, PathKind]]
+    ) -> None:
         self._layout = layout
         self._settings = settings
         self._protected = protected

@@ -3,9 +3,10 @@
 import os
 import secrets
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from dsh_host import PathKind
 from dsh_host_shell.sandbox.layout import Layout
 
 _MAX_POINTER_BYTES = 4096
@@ -17,13 +18,13 @@ class Protection:
     A mount holds a file or a folder. It cannot hold a link or an unused name, so `restore` puts those back.
     """
 
-    def __init__(self, layout: Layout, paths: Iterable[Path], git: Iterable[Path]) -> None:
+    def __init__(self, layout: Layout, paths: Mapping[Path, PathKind], git: Iterable[Path]) -> None:
         self._layout = layout
         self.read_only: set[Path] = set()
         self.watched: dict[Path, Path | None] = {}
         """Each link with its target, and each name that must stay unused."""
-        for path in paths:
-            self._keep(path, create="file" if path.suffix else "folder")
+        for path, kind in paths.items():
+            self._keep(path, create=kind)
         for path in {layout.root / ".git", *git}:
             self._keep_repository(path)
         above = {each for path in self.watched for each in path.parents}
