@@ -13,8 +13,8 @@ INTRODUCTION = """\
 
 <!-- Written by tests/docs/hook_reference.py from dsh_host/contract/hookspecs.py. -->
 
-A plugin implements a hook with a function of the same name under `@hookimpl`, naming only the arguments that it
-wants. The first listener to be called is outermost: the host's wrap an ancestor's, which wrap the agent's own.
+A plugin implements a hook with a function of the same name under `@hookimpl`, naming only the arguments that
+it wants. The first listener to be called is outermost: the host's wrap an ancestor's, which wrap the agent's.
 [Plugins](plugins.md) has the order within one scope, and [Architecture](architecture.md) the path of a call.
 """
 

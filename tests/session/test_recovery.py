@@ -112,7 +112,7 @@ async def test_a_streamed_result_is_stored_before_it_is_shown():
     ):
         async for event in events:
             if type(event).__name__ == "CallFinished":
-                stored.append(sum(each.type == "tool/result" for each in store.events))
+                stored += [sum(each.type == "tool/result" for each in store.events)]
     assert stored == [1, 2]
 
 

@@ -1,4 +1,4 @@
-"""What a trivial command costs: python tests/plugins/shell/benchmark.py"""
+"""What a trivial command costs: python tests/benchmarks/shell.py"""
 
 import resource
 import statistics
