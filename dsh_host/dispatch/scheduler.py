@@ -56,6 +56,7 @@ class Scheduler:
         self._worker_on_its_way = False
         self._tasks = 0
         self._log_writes = 0
+        self._left_to_log: Call | None = None
         self._idle: Event | None = None
         self._closed = False
 
@@ -125,8 +126,11 @@ class Scheduler:
             finally:
                 self._lane_taken = False
             if call is None:
-                if self._batch.saver is not None and self._open:  # results need not wait for a slow neighbour
-                    await self._batch.save()
+                if (last := self._left_to_log) is not None:
+                    self._left_to_log = None
+                    await self._log_nested(last)
+                elif self._batch.saver is not None and self._open:
+                    await self._batch.save()  # results need not wait for a slow neighbour
                 return
             # With a full pool the lane is still needed, to queue for a slot that another batch holds.
             if self._open[0].result is not None or (
@@ -180,11 +184,14 @@ class Scheduler:
     def _retire(self, call: Call) -> None:
         if call.holds_gate:
             self._gate.leave()
-        if call.awaits_log_listeners():  # its caller need not wait for slow listeners
-            self._log_writes += 1
-            self._spawn(self._log_nested, call)
-        else:
+        if not call.awaits_log_listeners():
             call.end()
+            return
+        self._log_writes += 1
+        if self._open or self._queued:  # they need not wait for slow listeners
+            self._spawn(self._log_nested, call)
+        else:  # this worker is about to leave the lane, with nothing else to do
+            self._left_to_log = call
 
     async def _log_nested(self, call: Call) -> None:
         try:
