@@ -1,5 +1,7 @@
+import ast
 import subprocess
 import sys
+from pathlib import Path
 
 import dsh_host
 
@@ -24,3 +26,15 @@ def test_importing_loads_only_attrs_and_pluggy():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     libraries = {name.partition(".")[0] for name in loaded if name[0] != "_"} - sys.stdlib_module_names
     assert libraries == {"attr", "attrs", "dsh_host", "pluggy"}
+
+
+def test_first_party_plugins_import_only_public_names():
+    imported = set()
+    for path in (Path(__file__).parents[2] / "plugins").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                imported |= {prefix + each.name for each in node.names}
+    from_the_host = {name.removeprefix("dsh_host.") for name in imported if name.startswith("dsh_host.")}
+    assert "hookimpl" in from_the_host
+    assert from_the_host <= set(dsh_host.__all__)
