@@ -3,6 +3,7 @@
 import heapq
 import json
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -11,7 +12,7 @@ from threading import TIMEOUT_MAX
 from pydantic_monty import ExternalResult, ExternalSettledResult
 
 from dsh_host import Signal, ToolExecutionResult
-from dsh_host_ptc.errors import RunFailure
+from dsh_host_ptc.errors import RunFailure, clipped
 
 type Calls = Sequence[tuple[str, str]]
 """Each call's tool, and its arguments as JSON text."""
@@ -39,6 +40,9 @@ class Exchange:
         self._limit = limit
         self._inbox: SimpleQueue[ToolExecutionResult | None] = SimpleQueue()
         self._sent = self._received = 0
+        self._unanswered: deque[tuple[str, str]] = deque()
+        self._failures: list[tuple[int, str]] = []
+        """For each call that failed, its message's hash and how the model is shown the call."""
         self._answers: dict[int, _Answer] = {}
         self._futures: dict[int, int] = {}
         """The interpreter's id for each call that it has been told to wait for."""
@@ -54,6 +58,7 @@ class Exchange:
             self._sent += len(calls)
             if self._sent > self._limit:
                 raise RunFailure("call-limit", f"it made more than {self._limit} tool calls (max_sub_calls)")
+            self._unanswered.extend(calls)
             self._send(calls)
         patience = 0.0
         if not (self._futures or self._sleeps or self._settled or number < self._received):
@@ -77,6 +82,10 @@ class Exchange:
             case (str(name), str()):
                 return name in self._names
         return False
+
+    def failed_with(self, message: str) -> list[str]:
+        """The calls that gave this error, since an exception in the interpreter holds only its message."""
+        return [call for digest, call in self._failures if digest == hash(message)]
 
     def start_sleep(self, future_id: int, seconds: float) -> ExternalResult:
         heapq.heappush(self._sleeps, (time.monotonic() + seconds, future_id))
@@ -114,6 +123,9 @@ class Exchange:
         # As text, no two values share a part that the program could change.
         text = result.error.message if result.is_error else _encode(result.value)
         answer = (result.is_error, text if text.isascii() else text.encode(errors="replace").decode())
+        name, arguments = self._unanswered.popleft()
+        if result.is_error:
+            self._failures.append((hash(answer[1]), f"{name}({clipped(arguments, 200)})"))
         if number in self._futures:
             self._settled[self._futures.pop(number)] = {"return_value": {number: answer}}
         else:

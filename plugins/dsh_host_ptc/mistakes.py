@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from dsh_host import did_you_mean
+from dsh_host_ptc.advice import TOOLS_IS_DEFINED
 from dsh_host_ptc.errors import clipped
 from dsh_host_ptc.prompt import MODULES
 from dsh_host_ptc.sdk import Binding
@@ -105,16 +106,18 @@ class Mistakes:
         return f'tools.{name} takes one dict, as in tools.{name}({{"key": value}})'
 
     def not_awaited(self, diagnostic: Diagnostic) -> str | None:
-        return (
-            "this call needs `await`"
-            if re.search(r"(?<!await )\btools[.[]", self._line(diagnostic))
-            else None
+        line = self._line(diagnostic)
+        own_function = re.match(r"\s*(\w+)\(", line)
+        is_sure = re.search(r"(?<!await )\btools[.[]", line) or (
+            own_function and self._has(rf"async def {own_function[1]}\(")
         )
+        return "this call needs `await`" if is_sure else None
 
     def missing_module(self, diagnostic: Diagnostic, name: str) -> str | None:
         # An indented import may never run, or be caught.
         is_sure = self._line(diagnostic).startswith(("import ", "from ")) and name not in MODULES
-        return f"there is no module `{name}`" if is_sure and name != "__future__" else None
+        hint = TOOLS_IS_DEFINED if name == "tools" else ""
+        return f"there is no module `{name}`{hint}" if is_sure and name != "__future__" else None
 
     def undefined_name(self, diagnostic: Diagnostic, name: str) -> str | None:
         # A capitalised name is likely a type in an annotation, which is never evaluated.

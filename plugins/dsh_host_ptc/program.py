@@ -16,6 +16,7 @@ from pydantic_monty import (
 
 from dsh_host import Signal
 from dsh_host_ptc import prelude
+from dsh_host_ptc.advice import advice
 from dsh_host_ptc.errors import RunFailure, clipped
 from dsh_host_ptc.exchange import Exchange
 from dsh_host_ptc.output import Output
@@ -23,6 +24,7 @@ from dsh_host_ptc.source import opening
 from dsh_host_ptc.workers import UNLIMITED_ROUND_TRIPS, Workers
 
 _FRAMES_SHOWN = 5
+_CALLS_SHOWN = 3
 
 
 class Program:
@@ -95,10 +97,11 @@ class Program:
         in_prelude = [self._has_prelude and each.filename == "<python-input-0>" for each in frames]
         if in_prelude[-1:] == [True]:
             summary = re.sub("^RuntimeError", "ToolCallError", summary)
-        if summary.startswith("MemoryError"):
-            summary += " (max_memory_bytes)"
         places = [self._place(each.line) for each, ours in zip(frames, in_prelude, strict=True) if not ours]
-        return "\n".join([summary, *places[-_FRAMES_SHOWN:]])
+        # One line may make many calls, and a call that fails under `gather` has no line at all.
+        calls = self._exchange.failed_with(error.display("msg"))[-_CALLS_SHOWN:]
+        culprits = [f"failed call: {each}" for each in calls]
+        return "\n".join([summary + advice(summary), *places[-_FRAMES_SHOWN:], *culprits])
 
     def _place(self, line_as_run: int) -> str:
         line = min(line_as_run - len(self._opening), len(self._lines))

@@ -9,12 +9,13 @@ MODULES = (
 MISSING_SYNTAX = (
     *("yield", "del", "async with", "async for", "except*", "class E(Exception)", "@property"),
     *("@staticmethod", "@classmethod", "type X = ...", 't"..."', "gather(return_exceptions=True)"),
-    "task.cancel()",
+    *("task.cancel()", "re.sub(pattern, function, text)"),
 )
 MISSING_NAMES = (
     *("super", "callable", "dir", "vars", "globals", "bytearray", "exit", "sys.exit", "IOError"),
     *("asyncio.wait_for", "asyncio.as_completed", "asyncio.TaskGroup", "asyncio.Semaphore", "asyncio.Queue"),
-    *("asyncio.Future", "asyncio.Lock", "asyncio.Event"),
+    *("asyncio.Future", "asyncio.Lock", "asyncio.Event", "asyncio.timeout", "asyncio.get_event_loop"),
+    *("str.translate", "re.VERBOSE", "re.subn", "pathlib.Path.relative_to", "datetime.date.isocalendar"),
     *("collections.OrderedDict", "dataclasses.asdict", "functools.cmp_to_key"),
     *("typing.TypedDict", "typing.NamedTuple"),
 )
@@ -29,11 +30,13 @@ def _listed(names: tuple[str, ...]) -> str:
 _NOTES = f"""\
 ## Writing code for run_code
 
-`code` is the body of an async Python function: use `await` and `return` at its top level.
+`code` is the body of an async Python function: use `await` and `return` at its top level. \
+`tools`, `ToolCallError` and `asyncio` are defined; import any other module that you use.
 
 - `await tools.NAME({{...}})` takes one dict and gives the tool's value. A name that is no identifier is \
 reached as `tools["NAME"]`.
 - A failed call raises `ToolCallError`, and `str(error)` says why.
+- If a program fails, what its calls did stays done, so leave those calls out when you try again.
 - `asyncio.gather` runs calls at once where that is safe. Await every call: any left at the end is stopped.
 - You see only what the program prints and returns, so keep that small. The returned value must be JSON.
 - Programs share no state, and have no files, network or environment but through `tools`.
@@ -43,7 +46,9 @@ The interpreter runs a subset of Python.
 - The only modules, some of them partial: {", ".join(sorted(MODULES))}.
 - Missing syntax and features: {_listed(MISSING_SYNTAX)}.
 - Missing names: {_listed(MISSING_NAMES)}.
-- A generator expression is evaluated at once, as a list."""
+- A generator expression is evaluated at once, as a list.
+- A built-in object's method cannot be passed: for `key=d.get`, write `key=lambda k: d.get(k)`.
+- Without `re.M`, `$` does not match before a last newline."""
 
 
 def sdk_section(sdk_text: str) -> str:

@@ -77,6 +77,7 @@ MISTAKES = {
     "await tools.add(a=1, b=2)": "takes one dict",
     'await tools.read_file("config.json")': "takes one dict",
     'tools.save({"text": "b"})': "needs `await`",
+    "import tools": "no module `tools` (`tools` is already defined",
     "print(totl)": "`totl` is not defined",
     "import numpy": "no module `numpy`",
     "from textwrap import dedent": "no module `textwrap`",
@@ -94,6 +95,42 @@ async def test_a_mistake_fails_with_its_line_before_any_effect(dsh_rig, start, o
         assert "(type-check): nothing was run\nline 3: " in result.text, line
         assert complaint in result.text
     assert office.effects == logged(dsh_rig.agent, "tool/ptc-dispatch-start") == []
+
+
+async def test_a_function_of_its_own_that_is_not_awaited_is_no_silent_success(dsh_rig, start):
+    run = await start(dsh_rig)
+    result = await run('async def main():\n    await tools.save({"text": "a"})\nmain()')
+    assert "line 3: this call needs `await`" in result.text
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        'for path in paths:\n    await tools.read_file({"path": path})',
+        'await asyncio.gather(*[tools.read_file({"path": path}) for path in paths])',
+    ],
+)
+async def test_an_uncaught_failure_names_its_call_and_no_other(dsh_rig, start, calls):
+    run = await start(dsh_rig)
+    caught = 'try:\n    await tools.read_file({"path": "caught"})\nexcept ToolCallError:\n    pass\n'
+    result = await run(f'{caught}paths = ["config.json", "gone", "src/app.py"]\n{calls}')
+    assert re.findall("failed call: (.*)", result.text) == ['read_file({"path": "gone"})']
+    assert "failed call" not in (await run(f"{caught}1 / 0")).text
+
+
+async def test_an_error_that_would_mislead_says_what_to_do(dsh_rig, start):
+    run = await start(dsh_rig, type_check=False)
+    for program, words in {
+        'd = {"a": 1}\nmax(d, key=d.get)': "write `lambda",
+        'from collections import Counter\nd = Counter("a")\nsorted(d, key=d.get)': "write `lambda",
+        "from collections import defaultdict\nd = defaultdict(int)\nsorted(d, key=d.get)": "write `lambda",
+        'import re\nfilter(re.compile("a").match, "ab")': "write `lambda",
+        'open("a")': "through `tools`",
+        'import os\nos.path.exists("a")': "through `tools`",
+        "from tools import add": "already defined",
+    }.items():
+        assert words in (await run(program)).text, program
+    assert "lambda" not in (await run("{}.lines")).text
 
 
 async def test_without_the_check_a_mistake_fails_where_it_is_reached(dsh_rig, start, office):
@@ -188,6 +225,7 @@ USES_OF_SYNTAX = {
     't"..."': 'x = t"a"',
     "gather(return_exceptions=True)": "await asyncio.gather(asyncio.sleep(0), return_exceptions=True)",
     "task.cancel()": "task = asyncio.create_task(tools.wait())\nawait asyncio.sleep(0.001)\ntask.cancel()",
+    "re.sub(pattern, function, text)": 'import re\nre.sub("a", lambda match: "b", "a")',
 }
 
 
@@ -196,13 +234,23 @@ async def test_the_syntax_that_the_prompt_calls_missing_is_missing(dsh_rig, star
     assert set(prompt.MISSING_SYNTAX) == set(USES_OF_SYNTAX)
     for feature, program in USES_OF_SYNTAX.items():
         compile(program, feature, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-        assert re.search("NotImplementedError|Monty does not support", (await run(program)).text), feature
+        assert re.search("NotImplementedError|not (yet )?support", (await run(program)).text), feature
+
+
+# No built-in method can be named without a call, so only a call shows that one is missing.
+CALLS_OF_METHODS = {
+    "str.translate": '"a".translate({})',
+    "pathlib.Path.relative_to": 'import pathlib\npathlib.Path("a/b").relative_to("a")',
+    "datetime.date.isocalendar": "import datetime\ndatetime.date(2030, 1, 2).isocalendar()",
+}
 
 
 async def test_the_names_that_the_prompt_calls_missing_are_missing(dsh_rig, start):
     run = await start(dsh_rig)
     for name in prompt.MISSING_NAMES:
-        program = f"import {name.partition('.')[0]}\n{name}" if "." in name else name
+        module = name.partition(".")[0]
+        program = f"import {module}\n{name}" if module in prompt.MODULES else name
+        program = CALLS_OF_METHODS.get(name, program)
         exec(program, {})
         assert ("AttributeError" if "." in name else "NameError") in (await run(program)).text, name
 
@@ -217,3 +265,9 @@ async def test_the_prompt_lists_exactly_the_modules_that_exist(dsh_rig, start):
 async def test_a_generator_expression_is_a_list_as_the_prompt_says(dsh_rig, start):
     run = await start(dsh_rig)
     assert (await run("return isinstance((n for n in [1]), list)")).text == "true"
+
+
+async def test_a_dollar_matches_only_at_the_end_as_the_prompt_says(dsh_rig, start):
+    run = await start(dsh_rig)
+    program = 'import re\nreturn [len(re.findall("a$", "a\\n", flags)) for flags in (0, re.M)]'
+    assert (await run(program)).value["result"] == [0, 1]
