@@ -13,7 +13,10 @@ SAVE_BY_ANY_ROUTE = [
     'name = "sa" + "ve"\nawait tools[name]({"text": "a"})',
     'await getattr(tools, "sa" + "ve")({"text": "a"})',
     'await save({"text": "a"})',
-    """await _exchange([("save", '{"text": "a"}')], 0)  # tools""",
+    # The prelude's own function answers at once if the call is quick, and gives a failure as a flag.
+    """reply = _exchange([("save", '{"text": "a"}')], 0)  # tools
+failed, text = (reply if isinstance(reply, dict) else await reply)[0]
+assert not failed""",
 ]
 
 
