@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
 
 from dsh_host import PathSubject, Subject, ToolDefinition, ToolExecution, ToolsService
 from dsh_host_permissions.paths import Location
+from dsh_host_permissions.probing import root_subjects
 from dsh_host_permissions.rules import Rule
 
 _READ = "read"
@@ -24,10 +24,7 @@ class _Place:
     @cached_property
     def roots(self) -> list[Path]:
         """That of `read`, whose rules these are, and then the call's own."""
-        subjects = list(self._subjects)
-        if self._read is not None and self._read.subjects is not None:
-            with suppress(Exception):  # somebody else's `read`; with no root, more is hidden
-                subjects[:0] = self._read.subjects({"path": "."})
+        subjects = [*root_subjects(self._read), *self._subjects]
         return [each.root for each in subjects if isinstance(each, PathSubject)]
 
 

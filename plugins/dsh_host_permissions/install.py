@@ -18,7 +18,7 @@ async def set_up(context: PluginContext) -> None:
     if allow:
         context.tools.waive_approval(partial(allows, allow))
     if deny or ask:
-        restrictions = Restrictions(deny, ask, Hider(deny, context.tools))
+        restrictions = Restrictions(deny, ask, Hider(deny, context.tools), context.tools)
         if deny:
             context.tools.guard(restrictions.denial)
         if restrictions.hider.rules:
@@ -31,7 +31,7 @@ def _read(context: PluginContext, key: str, texts: Sequence[str]) -> list[Rule]:
     for index, text in enumerate(texts):
         where = f"plugins.{context.name}.{key}[{index}] = {json.dumps(text, ensure_ascii=False)}"
         try:
-            rule = Rule(text)
+            rule = Rule(text, any_case=key != "allow")
         except RuleError as error:
             raise ConfigError(f"{context.config_path or 'config'}: {where} is malformed: {error}") from None
         rules.append(rule)

@@ -12,11 +12,14 @@ from dsh_host import (
     Next,
     PathSubject,
     PreToolDecision,
+    Subject,
     ToolErrorInfo,
     ToolExecution,
+    ToolsService,
     hookimpl,
 )
 from dsh_host_permissions.hiding import Hider
+from dsh_host_permissions.probing import root_subjects
 from dsh_host_permissions.rules import Rule
 
 _DENIED = ToolErrorInfo("PermissionRuleError", "DENIED_BY_RULE")
@@ -29,6 +32,7 @@ class Restrictions:
     deny: Sequence[Rule]
     ask: Sequence[Rule]
     hider: Hider
+    tools: ToolsService
 
     @hookimpl(tryfirst=True)
     async def tools_pre_execute(
@@ -44,10 +48,9 @@ class Restrictions:
 
     def denial(self, execution: ToolExecution) -> Deny | None:
         self.hider.enter(execution)
-        for rule in _for(execution, self.deny):
-            if rule.catches(execution):
-                what = "tool" if rule.is_bare else "this use of tool"
-                return Deny(f'{what} "{execution.name}" is denied by policy', _DENIED, rule=rule.text)
+        if rule := self._catching(execution, self.deny):
+            what = "tool" if rule.is_bare else "this use of tool"
+            return Deny(f'{what} "{execution.name}" is denied by policy', _DENIED, rule=rule.text)
         if execution.hides_paths:
             for subject in execution.subjects:
                 if isinstance(subject, PathSubject) and execution.path_hidden(subject.path):
@@ -57,14 +60,31 @@ class Restrictions:
         return None
 
     def _question(self, execution: ToolExecution) -> Ask | None:
-        asks = _for(execution, self.ask)
-        for rule in asks:
-            if rule.catches(execution):
-                return Ask("a permission rule asks about this call", rule=rule.text)
-        for rule in _subject_rules(execution, [*_for(execution, self.deny), *asks]):
+        if rule := self._catching(execution, self.ask):
+            return Ask("a permission rule asks about this call", rule=rule.text)
+        for rule in _subject_rules(execution, _for(execution, [*self.deny, *self.ask])):
             if any(isinstance(each, CommandSubject) and each.opaque for each in execution.subjects):
                 return Ask("the command may do more than the permission rules can see", rule=rule.text)
         return None
+
+    def _catching(self, execution: ToolExecution, rules: Sequence[Rule]) -> Rule | None:
+        for rule in _for(execution, rules):
+            if rule.catches(execution):
+                return rule
+        # Or `write` would get round `edit(uv.lock)`.
+        for subject in filter(_is_written, execution.subjects if rules else ()):
+            for rule in rules:
+                if not rule.is_bare and rule.catches_subject(subject) and self._names_writer(rule, execution):
+                    return rule
+        return None
+
+    def _names_writer(self, rule: Rule, execution: ToolExecution) -> bool:
+        tools = [*self.tools.definitions(), *(execution.agent.tools.definitions() if execution.agent else ())]
+        return any(any(map(_is_written, root_subjects(tool))) for tool in tools if rule.applies_to(tool.name))
+
+
+def _is_written(subject: Subject) -> bool:
+    return isinstance(subject, PathSubject) and subject.access == "write"
 
 
 def allows(rules: Sequence[Rule], execution: ToolExecution) -> bool:

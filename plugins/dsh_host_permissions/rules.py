@@ -22,11 +22,12 @@ _ARGUMENT = re.compile(r"([^\s=]+)\s*=\s*(.*)", re.DOTALL)
 class Rule:
     """`name`, `name(pattern)` or `name(argument=pattern)`. Raises `RuleError`."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, any_case: bool) -> None:
         self.text = text
         self.name, pattern = parse(text)
         self.is_bare = pattern is None
-        self.applies_to = Wildcard(self.name).matches
+        self._fold = str.lower if any_case else str
+        self._name = Wildcard(self._fold(self.name))
         # Only a call shows which kind of subject the pattern is for.
         pattern = pattern or "*"
         self.path = PathPattern(pattern)
@@ -35,6 +36,9 @@ class Rule:
         assignment = _ARGUMENT.fullmatch(pattern)
         self.argument = assignment[1] if assignment else None
         self._value = Wildcard(assignment[2] if assignment else "")
+
+    def applies_to(self, tool_name: str) -> bool:
+        return self._name.matches(self._fold(tool_name))
 
     def names_argument(self, tool: ToolDefinition | None) -> bool:
         """The schema tells `deploy(env=prod)` from `bash(CI=1 make)`. A model's arguments have no say."""
@@ -46,7 +50,7 @@ class Rule:
         """As a deny or an ask: whether any part of the call matches, on any reading of the rule."""
         if self.is_bare or any(map(self._value.matches, self._values(execution))):
             return True
-        return any(map(self._catches_subject, execution.subjects))
+        return any(map(self.catches_subject, execution.subjects))
 
     def covers_call(self, execution: ToolExecution) -> bool:
         """As an allow: whether the rule vouches for the whole call."""
@@ -67,7 +71,8 @@ class Rule:
             case _:
                 return self._text.matches(subject.text)
 
-    def _catches_subject(self, subject: Subject) -> bool:
+    def catches_subject(self, subject: Subject) -> bool:
+        """As a deny or an ask: whether the pattern matches this subject."""
         match subject:
             case PathSubject(path, root):
                 return self.path.matches(Location(path, [root]))

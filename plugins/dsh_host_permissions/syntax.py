@@ -12,6 +12,8 @@ _FALSE_FRIENDS = {
     r"!\S.*": 'a pattern cannot be negated with "!": narrow the rule, or write \\! for the character',
     r"[^\s=]*\{[^\s{}]*,[^\s{}]*\}\S*": "braces are not expanded: write one rule for each choice",
     r"[^\s=]*\[:[a-z]+:\]\S*": "named classes are not supported: list the characters, as in [0-9]",
+    r"""(["'])[^"']*\1""": "leave out the quotes round the pattern",
+    r"(?=.*[./*].*,)[^\s,=]+(, [^\s,]+)+": "a pattern is not a list: write one rule for each choice",
 }
 
 

@@ -34,6 +34,8 @@ class CommandPattern:
         # "git diff*" must not allow "git difftool", nor "ls*" a script called "ls.sh".
         ends_in_word = pattern.endswith("*") and pattern[-2:-1].isalnum()
         self._narrow = [*map(Wildcard, _forms(pattern[:-1] + " *") if ends_in_word else forms)]
+        if pattern.endswith(":*"):  # how some other hosts spell "with any arguments"
+            forms |= _forms(pattern.removesuffix(":*") + " *")
         self._wide = [*map(Wildcard, forms)]
         self._later = [Wildcard(lead + form) for lead in ("* ", "*/") for form in forms]
 

@@ -316,7 +316,7 @@ def test_a_lone_string_is_not_taken_for_a_list_of_rules():
 @pytest.mark.parametrize(
     ("rule", "words"),
     [
-        ("Bash(ls)", 'names no known tool: did you mean "bash"?'),
+        ("bsh(ls)", 'names no known tool: did you mean "bash"?'),
         ("mcp__hub__*", "names no known tool"),
         ("deploy(prod)", "with one of: env, force, size, tags"),
         ("deploy(forse=true)", 'did you mean "force"?'),
@@ -329,3 +329,40 @@ async def test_a_rule_that_cannot_match_is_reported(rule, words, caplog):
     assert f'deny[0] = "{rule}"' in report
     assert words in report
     assert report in caplog.text
+
+
+@pytest.mark.parametrize("rule", ["Bash(curl *)", "bash(curl:*)", "BASH"])
+@pytest.mark.parametrize("command", ["curl", "curl x"])
+async def test_another_hosts_spelling_stops_a_call_but_allows_none(rule, command):
+    arguments = {"command": command}
+    assert await outcome("bash", arguments, allow=["bash"], deny=[rule]) == "refuse"
+    assert await outcome("bash", arguments, allow=["bash"], ask=[rule]) == "ask"
+    assert await outcome("bash", arguments, allow=[rule]) == "ask"
+    assert await outcome("bash", {"command": "curlie"}, allow=["bash"], deny=["bash(curl:*)"]) == "allow"
+
+
+@pytest.mark.parametrize(
+    ("rule", "advice"),
+    [("read('.env')", "quotes"), ('bash("rm *")', "quotes"), ("read(.env, *.pem)", "not a list")],
+)
+async def test_a_quoted_pattern_or_a_list_stops_start_up(rule, advice):
+    with pytest.raises(ConfigError, match=advice):
+        await outcome("plain", {}, deny=[rule])
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ({"deny": ["edit(uv.lock)"]}, ["refuse", "refuse", "allow"]),
+        ({"deny": ["write(*.lock)"]}, ["refuse", "refuse", "allow"]),
+        ({"ask": ["edit(uv.lock)"]}, ["ask", "ask", "allow"]),
+        ({"deny": ["edit"]}, ["refuse", "allow", "allow"]),
+        ({"deny": ["edit(other)", "grep(uv.lock)", "bash(*)", "absent(*)"]}, ["allow", "allow", "allow"]),
+    ],
+)
+async def test_a_path_that_one_tool_may_not_change_is_held_against_the_others(tmp_path, rules, expected):
+    tables = {"fs": {"root": str(tmp_path)}, "permissions": {"allow": ["*"], **rules}}
+    uses = {"edit": {"old_string": "a", "new_string": "b"}, "write": {"content": "b"}, "read": {}}
+    async with open_host(tools=TOOLS, config={"plugins": tables}, autoload=list(tables)) as host:
+        previews = [await host.tools.preview(name, {"path": "uv.lock", **uses[name]}) for name in uses]
+    assert [each.outcome for each in previews] == expected
