@@ -79,7 +79,8 @@ def _description(settings: ShellSettings) -> str:
     if settings.sandbox:
         text += (
             " It runs in a sandbox: most files outside the workspace are absent or read-only, /tmp is emptied"
-            " after each call, and git's config and hooks cannot be changed."
+            " after each call, and git's config and hooks cannot be changed or removed. Only the user can"
+            " run git init in the workspace's top folder."
         )
         text += "" if settings.network else " There is no network."
     return text

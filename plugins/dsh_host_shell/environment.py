@@ -9,7 +9,14 @@ from dsh_host import ToolError
 from dsh_host_shell.settings import ShellSettings
 
 _STANDARD_FOLDERS = ("/usr/local/bin", "/usr/bin", "/bin")
-_FIXED = {"LANG": "C.UTF-8", "TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
+_FIXED = {
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONUNBUFFERED": "1",  # or what Python prints comes after its errors, and a timeout loses it
+}
 
 
 def program_folders() -> list[Path]:

@@ -65,8 +65,7 @@ class Sandbox:
             reports.seek(0)
             started = b'"exit-code"' in reports.read()  # reported only for a command that got to run
         if restored:
-            names = ", ".join(map(str, restored))
-            message = f"{names} cannot be created or replaced, so that was undone. The command's output:"
+            message = f"{' '.join(restored)} The command's output:"
             raise ToolError(f"{message}\n{output.result()[0]}", "PATH_PROTECTED")
         if status is not None and status < 128 and not started:
             cause = output.result()[0].strip()

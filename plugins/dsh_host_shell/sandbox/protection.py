@@ -30,8 +30,8 @@ class Protection:
         above = {each for path in self.watched for each in path.parents}
         self._folder_modes = {each: _mode(each) for each in sorted(filter(layout.is_writable, above))}
 
-    def restore(self) -> list[Path]:
-        """Undo changes to the watched names, and list them. What took their place is set aside."""
+    def restore(self) -> list[str]:
+        """Undo changes to the watched names, and describe each. What took their place is set aside."""
         for folder, mode in self._folder_modes.items():  # a command may have locked us out
             if mode & ~_mode(folder) & stat.S_IRWXU:
                 folder.chmod(stat.S_IMODE(mode))
@@ -40,11 +40,13 @@ class Protection:
             mode = _mode(path)
             if (path.readlink() if stat.S_ISLNK(mode) else None) == target and bool(mode) == bool(target):
                 continue
+            note = f"Only the user can {'replace' if target else 'create'} {path}, so that was undone."
             if mode:
-                path.rename(path.with_name(f"{path.name}.refused-{secrets.token_hex(4)}"))
+                aside = path.rename(path.with_name(f"{path.name}.refused-{secrets.token_hex(4)}"))
+                note += f" What the command put there is now {aside.name}."
             if target:
                 path.symlink_to(target)
-            changed.append(path)
+            changed.append(note)
         return changed
 
     def _keep_repository(self, path: Path) -> None:

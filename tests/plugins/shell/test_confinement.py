@@ -81,7 +81,10 @@ async def test_only_chosen_variables_get_in(open_shell, sandbox, monkeypatch):
     async with open_shell(sandbox=sandbox, pass_env=["WANTED", "UNSET_HERE"], env={"GIVEN": "set"}) as shell:
         assert await shell.output("echo $WANTED $GIVEN $SECRET_TOKEN") == "passed set\n"
         names = set((await shell.output("compgen -e")).split()) - {"PWD", "SHLVL", "WANTED", "GIVEN"}
-        assert names == {"PATH", "HOME", "LANG", "TERM", "NO_COLOR", "PAGER", "GIT_TERMINAL_PROMPT"}
+        assert names == {
+            *("PATH", "HOME", "LANG", "TERM", "NO_COLOR", "PAGER"),
+            *("GIT_TERMINAL_PROMPT", "PYTHONUNBUFFERED"),
+        }
         if sandbox:
             assert "hunter2" not in (await shell.call("cat /proc/*/environ /proc/*/cmdline")).text
 

@@ -201,3 +201,9 @@ async def test_cards(open_shell, root):
         card = bash.present_result(arguments, await shell.call(**arguments))
         assert to_json(card) == {"card": "terminal", "output": "hi\n", "exitCode": 2}
         assert bash.present_result(arguments, await shell.call("kill -9 $$")).signal == "SIGKILL"
+
+
+async def test_what_python_printed_before_it_was_killed_is_kept(open_shell):
+    program = "import os; print('so far'); os.kill(os.getpid(), 9)"
+    async with open_shell(sandbox=False) as shell:
+        assert "so far\n" in await shell.fails(f'{sys.executable} -c "{program}"')

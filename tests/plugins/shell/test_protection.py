@@ -75,9 +75,11 @@ async def test_a_name_that_would_bring_a_new_config_is_set_aside(open_shell, git
     if name != ".git":
         git("init")
     async with open_shell() as shell:
-        assert code(await shell.call(command)) == "PATH_PROTECTED"
+        result = await shell.call(command)
+    assert code(result) == "PATH_PROTECTED"
     assert not (root / name).exists()
-    assert len(list(root.glob(f"{name}.refused-*"))) == 1
+    (aside,) = root.glob(f"{name}.refused-*")
+    assert aside.name in result.text
 
 
 async def test_a_link_to_the_hooks_is_put_back(open_shell, git, root, write):
@@ -191,3 +193,14 @@ async def test_too_many_hidden_files_are_refused_with_advice(open_shell, write):
         assert "deny their folders" in (await shell.call("true")).error.message
     async with open_shell(deny=["read(*.key)", "read(data)"]) as shell:
         await shell.output("true")
+
+
+async def test_git_passes_over_a_hidden_tracked_file_that_is_assumed_unchanged(open_shell, write, git):
+    write({".env.example": "KEY=", "code": "one"})
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "one")
+    async with open_shell(deny=["read(.env*)"]) as shell:
+        await shell.fails("git add -A")
+        git("update-index", "--assume-unchanged", ".env.example")
+        assert await shell.output("echo two > code; git add -A && git status -s") == "M  code\n"
