@@ -7,7 +7,7 @@ from typing import Annotated
 from dsh_host import AbortError, JsonValue, Text, ToolDefinition, ToolError, ToolRunContext
 from dsh_host_fs.change_tool import change_tool, encoded
 from dsh_host_fs.editor import Editor
-from dsh_host_fs.engine.content import is_binary
+from dsh_host_fs.engine.content import is_binary, is_utf8
 from dsh_host_fs.hunks import Diff, Splice, diff_of_splices, spliced
 from dsh_host_fs.misses import no_match, several_matches
 from dsh_host_fs.output import File, counted, quoted, shown, too_large
@@ -55,6 +55,12 @@ def edit_tool(editor: Editor) -> ToolDefinition:
                 raise no_match(path, before, old_string)
             if len(starts) > 1 and not replace_all:
                 raise several_matches(path, before, found.starts(overlapping=True), found.count)
+            if old.isascii() and not new.isascii() and not is_utf8(before):
+                raise ToolError(
+                    f"{quoted(path)} is not in UTF-8, so new_string would mix two encodings; "
+                    "keep to ASCII, or convert the file first",
+                    "NOT_UTF8",
+                )
             if found.least_size > settings.max_file_bytes:
                 raise too_large("the new content", found.least_size, settings, "max_file_bytes")
             diff = diff_of_splices(before, found.splices(), settings.max_output_bytes)

@@ -42,6 +42,8 @@ def no_match(path: str, data: bytes, old: str) -> ToolError:
         parts.append("Leave out \ufffd: it stands for bytes that are not UTF-8.")
     if all(re.match(r" *\d+\t", line) for line in wanted):
         parts.append("Leave out the line numbers that read adds.")
+    if old.endswith("\n") and not data.endswith(b"\n") and lines[-1].endswith(wanted[-1]):
+        parts.append("The file has no line ending after its last line.")
     places = [_excerpt(lines, wanted, start) for start in _near_starts(lines, wanted)]
     parts.append("The nearest text:\n" + "\n--\n".join(places) if places else "Nothing like it is there.")
     return ToolError(" ".join(parts), "NO_MATCH")

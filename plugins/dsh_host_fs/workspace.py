@@ -50,6 +50,8 @@ class Workspace:
         path = arguments["path"]
         if len(path) > _MAX_PATH_LENGTH:
             return []
+        if path.partition("/")[0] == "~":  # or `write` would make a folder that is perilous to remove
+            path = os.path.expanduser("~") + path[1:]
         try:
             return [PathSubject(Path(os.path.realpath(self.root / path)), self.root, access)]
         except ValueError:

@@ -3,11 +3,12 @@
 from codecs import BOM_UTF8
 from typing import Annotated
 
-from dsh_host import JsonValue, Text, ToolDefinition, ToolRunContext
+from dsh_host import JsonValue, Text, ToolDefinition, ToolError, ToolRunContext
 from dsh_host_fs.change_tool import change_tool, encoded
 from dsh_host_fs.editor import Editor
+from dsh_host_fs.engine.content import is_utf8
 from dsh_host_fs.hunks import Diff, diff_of_contents
-from dsh_host_fs.output import File, counted, shown, with_notes
+from dsh_host_fs.output import File, counted, quoted, shown, with_notes
 
 
 class Outcome(Diff):
@@ -30,6 +31,12 @@ def write_tool(editor: Editor) -> ToolDefinition:
         after = encoded(content, "content")
 
         def revise(path: str, before: bytes | None) -> tuple[bytes, Outcome]:
+            if before and "\ufffd" in content and not is_utf8(before):
+                raise ToolError(
+                    f"{quoted(path)} is not in UTF-8, and writing \ufffd would lose the characters that it "
+                    "stands for; use edit, or convert the file first",
+                    "NOT_UTF8",
+                )
             diff = diff_of_contents(before, after, editor.settings.max_output_bytes)
             return after, {"created": before is None, "dropped": _dropped(before or b"", after), **diff}
 
@@ -44,6 +51,7 @@ def _dropped(before: bytes, after: bytes) -> list[str]:
     lost = {
         "a byte order mark": before.startswith(BOM_UTF8) and not after.startswith(BOM_UTF8),
         "CRLF line endings": b"\r\n" in before and b"\n" in after and b"\r\n" not in after,
+        "bytes that are not UTF-8": not is_utf8(before),
     }
     return [name for name, is_lost in lost.items() if is_lost]
 

@@ -8,6 +8,14 @@ def is_binary(head: bytes) -> bool:
     return head.find(0, 0, SNIFFED_BYTES) >= 0
 
 
+def is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
 def decode(data: bytes) -> str:
     return data.decode("utf-8", "replace")
 

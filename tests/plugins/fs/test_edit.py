@@ -125,3 +125,16 @@ async def test_a_missing_file_gets_near_names_and_no_folders(fs, root, write):
         code, message = await fs.error("edit", path=path, old_string="a", new_string="b")
         assert (code, f'"{near}"' in message) == ("NOT_FOUND", True)
     assert [each.name for each in root.iterdir()] == ["src"]
+
+
+async def test_a_file_in_another_encoding_takes_only_ascii(fs, write, root):
+    write({"menu": "café = 3\n".encode("latin-1")})
+    assert (await fs.error("edit", path="menu", old_string="3", new_string="£3"))[0] == "NOT_UTF8"
+    await fs.ok("edit", path="menu", old_string="3", new_string="4")
+    assert (root / "menu").read_text("latin-1") == "café = 4\n"
+
+
+async def test_a_miss_for_want_of_a_last_line_ending_says_so(fs, write):
+    write({"a": "one\ntwo"})
+    assert "no line ending" in (await fs.error("edit", path="a", old_string="two\n", new_string=""))[1]
+    assert "no line ending" not in (await fs.error("edit", path="a", old_string="six\n", new_string=""))[1]

@@ -37,8 +37,9 @@ def test_the_sample_fixes_the_failing_test(repository):
     grep, read, edit, bash = (each["content"] for each in json.loads(done.stdout)[0]["content"])
     assert grep.startswith("stats.py\n1:def median")
     assert read.endswith("4\t    return ordered[middle]")
-    assert edit == "Edited stats.py: 1 replacement, at line 4."
+    assert edit == "Edited stats.py: 1 replacement, at line 3."
     assert re.search(r"Ran 2 tests.*\s+OK", bash)
+    assert "old_string is not in" in run(repository, *COMMAND).stdout  # a second run spoils nothing
     assert run(repository, *suite).returncode == 0
     assert run(repository, "git", "status", "--short").stdout == " M fix-a-test.toml\n M stats.py\n"
 

@@ -127,3 +127,19 @@ async def test_changes_need_approval(open_fs, root, write, answer, left):
         assert (await fs.tools.call("write", {"path": "no-agent", "content": ""})).is_error
     assert (root / "f").read_text() == left
     assert everything(root) == (["f", "new"] if answer == "allowed-once" else ["f"])
+
+
+async def test_characters_that_read_could_not_show_are_not_lost_unseen(fs, write, root):
+    write({"menu": "café".encode("latin-1")})
+    (line,) = (await fs.ok("read", path="menu")).value["lines"]
+    assert (await fs.error("write", path="menu", content=line))[0] == "NOT_UTF8"
+    assert (root / "menu").read_text("latin-1") == "café"
+    assert "not UTF-8" in (await fs.ok("write", path="menu", content="café")).text
+
+
+async def test_a_tilde_is_the_home_folder(fs, root, monkeypatch):
+    monkeypatch.setenv("HOME", str(root.parent))
+    assert (await fs.error("write", path="~/notes", content=""))[0] == "OUTSIDE_ROOT"
+    for path in ("~/root/notes", "~lock"):
+        await fs.ok("write", path=path, content="")
+    assert await fs.paths() == ["notes", "~lock"]
