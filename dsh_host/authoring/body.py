@@ -6,10 +6,13 @@ from typing import Any
 
 from dsh_host.authoring.signature import Signature
 from dsh_host.contract.callbacks import Body
+from dsh_host.contract.results import ToolExecutionFailure, ToolExecutionSuccess
 from dsh_host.schema.hints import Shape, ShapeError
 from dsh_host.values.errors import ToolArgsError, ToolOutputError
 
 type _Run = Callable[[Any, Any], Any]
+
+_WHOLE_RESULT = "it is a nested call's whole result: return that result's .value or .text"
 
 
 def body_for(name: str, function: Callable[..., Any], signature: Signature) -> Body:
@@ -54,6 +57,8 @@ def _dumping(name: str, run: _Run, output: Shape, is_async: bool) -> _Run:
         try:
             return output.dump(value)
         except ShapeError as error:
+            if isinstance(value, (ToolExecutionSuccess, ToolExecutionFailure)):
+                raise ToolOutputError(name, [_WHOLE_RESULT]) from None
             raise ToolOutputError(name, error.at("value").violations) from error
 
     async def dump_awaited(pending: Awaitable[Any]) -> Any:

@@ -8,10 +8,11 @@ import attrs
 
 from dsh_host.authoring.body import body_for
 from dsh_host.authoring.gate import Gate
+from dsh_host.authoring.options import check_options
 from dsh_host.authoring.rendering import LooseRenderer, renderer_for
 from dsh_host.authoring.signature import Signature, read_signature
 from dsh_host.contract.callbacks import Body
-from dsh_host.contract.definitions import ContentRewriter, ToolDefinition, ToolOutput, check_timeout
+from dsh_host.contract.definitions import ContentRewriter, ToolDefinition, ToolOutput
 from dsh_host.contract.results import ToolResult
 from dsh_host.contract.subjects import Subject, ToolHints
 from dsh_host.schema.hints import HintError
@@ -107,7 +108,7 @@ def _define(function: Any, options: ToolOptions) -> FunctionTool[..., Any]:
     if not callable(function) and not isinstance(function, classmethod):
         raise TypeError(f"tool() takes a function, not {type(function).__name__}; write a name as name=...")
     name = options.get("name") or _name_of(function)
-    check_timeout(name, options.get("timeout_ms"))
+    check_options(name, options)
     try:
         signature = read_signature(function)
     except HintError as error:

@@ -6,8 +6,9 @@ from typing import Any
 import attrs
 
 from dsh_host.authoring.gate import Gate
+from dsh_host.authoring.options import check_options
 from dsh_host.contract.callbacks import Body, is_async_callable
-from dsh_host.contract.definitions import ContentRewriter, ToolDefinition, ToolOutput, check_timeout
+from dsh_host.contract.definitions import ContentRewriter, ToolDefinition, ToolOutput
 from dsh_host.contract.results import ToolResult
 from dsh_host.contract.subjects import Subject, ToolHints
 from dsh_host.schema.dsl import parameter_schema_spec_to_json_schema, value_schema_spec_to_json_schema
@@ -41,7 +42,20 @@ def define_tool(
         raise TypeError(f'tool "{name}" must declare output as ToolOutput(schema)')
     if not callable(execute):
         raise TypeError(f'tool "{name}" must declare execute as a function of (args, context)')
-    check_timeout(name, timeout_ms)
+    options = {
+        "project_content": project_content,
+        "finalize_content": finalize_content,
+        "timeout_ms": timeout_ms,
+        "is_concurrency_safe": is_concurrency_safe,
+        "needs_approval": needs_approval,
+        "subjects": subjects,
+        "hints": hints,
+        "present_call": present_call,
+        "present_result": present_result,
+        "render": output.render,
+        "presentation_meta": output.presentation_meta,
+    }
+    check_options(name, options)
     schema = freeze(parameter_schema_spec_to_json_schema(parameters))
     gate = Gate(schema, Body(execute, is_async_callable(execute)))
     return ToolDefinition(

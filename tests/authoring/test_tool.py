@@ -376,3 +376,11 @@ print(first.execute({"rows": [{"id": 1}]}, None), {"cattrs", "pydantic"} & set(s
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout == "{'id': 1} set()\n"
+
+
+async def test_returning_a_nested_result_says_to_return_its_value():
+    @tool
+    async def relay(context: ToolRunContext):
+        return await context.call("missing", {})
+
+    assert "return that result's .value or .text" in (await call(relay)).text
