@@ -29,6 +29,13 @@ def lower(schema: JsonValue, root: str) -> Node:
     return _Lowering(schema, root).run()
 
 
+def _is_bare_properties(schema: JsonValue) -> bool:
+    """Whether this is like `{"city": {"type": "string"}}`: all unknown keywords, which check nothing."""
+    if not isinstance(schema, dict) or not schema or not schema.keys().isdisjoint(_HANDLERS):
+        return False
+    return all(isinstance(each, dict) and ("type" in each or "oneOf" in each) for each in schema.values())
+
+
 class _Lowering:
     def __init__(self, schema: JsonValue, root: str) -> None:
         declared = schema.get("$schema") if isinstance(schema, dict) else None
@@ -44,6 +51,9 @@ class _Lowering:
         root = self.node_at(self.references.root)
         for node, place in self.places:  # It grows as subschemas are met, so no chain overflows the stack.
             _Keywords(self, node, place).lower()
+        if _is_bare_properties(self.references.root.schema):
+            advice = 'put them in {"type": "object", "properties": ...}'
+            self.faults.append(f"{self.references.root.path} has names where keywords belong: {advice}")
         if self.has_references:
             self._check_chains()
         if self.faults:

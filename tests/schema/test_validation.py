@@ -231,3 +231,10 @@ def test_no_validator_is_imported_before_the_first_value():
         "print({'fastjsonschema', 'jsonschema_rs'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_properties_without_their_object_are_refused():
+    properties = {"city": {"type": "string", "required": True}, "title": {"type": "string"}}
+    with pytest.raises(JsonSchemaError, match="parameters has names where keywords belong"):
+        compile_schema(properties, "full", "parameters")
+    assert violations({"type": "object", "x-shown-as": {"type": "form"}}, {}) == []
