@@ -1,7 +1,7 @@
 """Telling whose reply this is."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 from dsh_host.values.errors import ReplyError
 from dsh_host.values.frozen import JsonObject
@@ -37,6 +37,7 @@ def survey(reply: object) -> tuple[Sequence[JsonObject], FormatName | None]:
         for message in messages:
             if message.get("role") != "assistant":
                 raise ReplyError(f"expected a model's response or its message, not {describe(message)}")
+            _refuse_foreign_calls(message)
     return objects, found
 
 
@@ -45,6 +46,15 @@ def describe(members: JsonObject) -> str:
     if "role" in members:
         return f"a message with the role {members['role']!r:.40}"
     return f"an object with the keys {list(members)!r:.200}"
+
+
+def _refuse_foreign_calls(message: JsonObject) -> None:
+    """Such a message would pass for one of text alone, and its calls would get no result."""
+    for block in objects_in(message.get("content")):
+        kind = "toolUse" if "toolUse" in block else block.get("type")
+        if kind in ("toolUse", "tool-call", "tool_call"):
+            formats = ", ".join(get_args(FormatName.__value__))
+            raise ReplyError(f'the reply has a "{kind}" block, which is in none of the formats: {formats}')
 
 
 def _checked(reply: object) -> JsonObject:

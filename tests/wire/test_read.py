@@ -176,6 +176,8 @@ def test_an_error_response_names_its_cause(provider, wire):
     ("reply", "cause"),
     [
         (None, "not NoneType"),
+        ({"role": "assistant", "content": [{"toolUse": {"name": "add"}}]}, 'a "toolUse" block'),
+        ({"role": "assistant", "content": [{"type": "tool-call", "toolName": "add"}]}, 'a "tool-call" block'),
         ('{"role": "assistant"}', "parse the JSON first"),
         ([1], "not int"),
         ({}, r"keys \[\]"),
