@@ -44,7 +44,9 @@ class _Commands(click.Group):
             error.show()
             status = error.exit_code
         except click.ClickException as error:
-            complain(f"{error.format_message()} (see dsh-host --help)")
+            context = getattr(error, "ctx", None)
+            name = f" {context.info_name}" if context and context.parent else ""
+            complain(f"{error.format_message()} (see dsh-host{name} --help)")
             status = error.exit_code
         except click.Abort:
             status = INTERRUPTED

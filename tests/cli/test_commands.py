@@ -197,3 +197,8 @@ def test_a_config_in_a_pipe_is_read_once_and_keeps_its_rules(cli):
     threading.Thread(target=Path("host.toml").write_text, args=[rules], daemon=True).start()
     result = cli("--config", "host.toml", "call", "glob", '{"pattern": "*"}')
     assert "DENIED_BY_RULE" in result.stdout
+
+
+@pytest.mark.parametrize(("args", "command"), [(["rn"], "dsh-host"), (["call"], "dsh-host call")])
+def test_a_mistake_points_to_the_help_of_its_own_command(cli, args, command):
+    assert cli(*args).stderr.endswith(f"(see {command} --help)\n")
