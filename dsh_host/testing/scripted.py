@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import attrs
 
@@ -26,11 +26,16 @@ class ScriptedApprover:
     name = "scripted-approver"
 
     def __init__(self, *answers: ApprovalOutcome | Answer) -> None:
-        self._answers = deque(answers)
+        self._answers = deque[ApprovalOutcome | Answer]()
         self.requests: list[ApprovalRequest] = []
+        self.answer(*answers)
 
     def answer(self, *answers: ApprovalOutcome | Answer) -> None:
         """Queue more answers."""
+        outcomes = get_args(ApprovalOutcome.__value__)
+        for each in answers:  # the host would take a wrong one for a refusal, and a test of that would pass
+            if (each.outcome if isinstance(each, Answer) else each) not in outcomes:
+                raise ValueError(f"{each!r} is not an answer: use one of {', '.join(outcomes)}")
         self._answers.extend(answers)
 
     @hookimpl(trylast=True)

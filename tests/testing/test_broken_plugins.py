@@ -25,6 +25,7 @@ from dsh_host import (
     ToolExecutionSuccess,
     ToolModelInput,
     ToolOutput,
+    ToolRunContext,
     hookimpl,
     tool,
 )
@@ -125,6 +126,17 @@ def crashes_in_the_background(context):
         raise OSError("no disk")
 
     context.start_soon(flush)
+
+
+@breaks("keeps-host-up", f"pop from empty list at {__file__}")
+@setup
+def crashes_on_a_later_timer(context):
+    async def flush(queue):
+        while True:
+            await anyio.sleep(10)
+            queue.pop()
+
+    context.start_soon(flush, ["one"])
 
 
 @breaks("leaves-no-task", "send_later")
@@ -459,6 +471,34 @@ breaks("callback-is-pure", "then")(
     with_tool("card_counts", present_call=lambda a: GenericCallView(f"{next(ticks)}"))
 )
 breaks("tool-output", "must be a string", calls=NOTE)(with_tool("returns_a_number", returns=1))
+
+
+@breaks("tool-output", "it raised AttributeError", calls=[("whoami", {})])
+@setup
+def body_expects_an_agent(context):
+    @tool
+    async def whoami(context: ToolRunContext) -> str:
+        """Name the caller."""
+        return context.agent.id
+
+    context.tools.register(whoami)
+
+
+@breaks("survives-ordinary", "'Image' object has no attribute 'text'")
+@post
+async def expects_text_first(result, call_next):
+    _ = result.content[0].text
+    return await call_next()
+
+
+@breaks("callback-is-total", "a string")
+@setup
+def cannot_redact_a_refusal(context):
+    with_tool("notes").host_setup(context)
+    context.tools.guard(lambda execution: "no" if execution.name == "note" else None)
+    context.tools.redact(lambda text: None)
+
+
 breaks("tool-schemas", "only objects")(with_schema("takes_a_list", {"type": "array"}))
 breaks("tool-schemas", "unsupported JSON schema")(with_schema("misspells_a_type", {"type": "objekt"}))
 breaks("tool-examples", "'ten' does not fit")(
@@ -608,3 +648,13 @@ def test_what_a_plugin_adds_through_context_use_is_checked_too():
 
 def test_a_fault_of_a_companion_is_not_charged_to_the_plugin():
     assert not check_plugin(with_tool("notes"), plugins=[lifts_an_ask]).failed
+
+
+def test_a_fault_inside_the_standard_library_is_placed_at_the_authors_line():
+    @pre
+    async def needs_asyncio(call_next):
+        await asyncio.sleep(0.001)
+        return await call_next()
+
+    (finding,) = failures(needs_asyncio, loops=["trio"])
+    assert f"no running event loop at {__file__}:" in finding.happened

@@ -127,3 +127,9 @@ def test_a_run_that_does_not_use_the_fixture_imports_no_loop(tmp_path):
         "import sys\ndef test(): assert not {'trio', 'anyio', 'dsh_host.testing.rig'} & sys.modules.keys()"
     )
     assert "1 passed" in run_pytest(tmp_path, source)
+
+
+@pytest.mark.parametrize("answer", ["reject", True, Answer("allow")])
+async def test_a_misspelt_answer_is_refused(dsh_rig, answer):
+    with pytest.raises(ValueError, match="use one of allowed-once, rejected"):
+        dsh_rig.approver.answer(answer)

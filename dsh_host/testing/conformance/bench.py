@@ -13,6 +13,7 @@ from dsh_host.contract.executors import ResolvedToolSet
 from dsh_host.contract.hookspecs import NextExecute
 from dsh_host.contract.results import ToolCall, ToolExecutionResult
 from dsh_host.dispatch.hooks import SPECS
+from dsh_host.dispatch.redaction import RedactionError
 from dsh_host.dispatch.stragglers import STRAGGLER_SECONDS
 from dsh_host.host.agent import Agent
 from dsh_host.host.host import Host
@@ -72,6 +73,10 @@ class Bench:
 
         vars(scope).update(register=spied_register, set_executor=spied_set_executor)
 
+    @property
+    def has_background_tasks(self) -> bool:
+        return any(each._lifetime._tasks for top in self.host._plugins._arrived for each in top._family())
+
     def _spy(self, part: Contribution) -> Function:
         if part.plugin in self._bystanders:
             return part.function
@@ -100,6 +105,8 @@ class Bench:
             self.judge.record("tool-output", name)
         elif result.error.info and result.error.info.code == "INVALID_TOOL_OUTPUT":
             self.judge.record("tool-output", name, result.error.message, execution)
+        elif result.error.raised and not issubclass(result.error.raised, OSError):
+            self.judge.record("tool-output", name, f"it raised {result.error.message}", execution)
         return result
 
     @contextmanager
@@ -157,7 +164,8 @@ class Bench:
         for tool in [*self.tools.values(), *self.plan.tools]:
             tool_set = await self._admitting(owner, [tool.name])
             for arguments in valid_arguments(tool, self.plan.seed):
-                await owner.tools.preview(tool.name, arguments, tool_set=tool_set)
+                with suppress(RedactionError):  # the spy on the redactor has the fault
+                    await owner.tools.preview(tool.name, arguments, tool_set=tool_set)
 
     async def _admitting(self, owner: Host | Agent, names: Sequence[str]) -> ResolvedToolSet | None:
         """Only a conditional tool needs a step's tool set, which might hide the probes."""

@@ -1,15 +1,15 @@
 """Where the spies of one scenario report."""
 
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from dsh_host.contract.executions import ToolExecution
 from dsh_host.testing.conformance.report import Ledger
 from dsh_host.values.errors import describe_exception, innermost
 
-_HOST_FOLDER = Path(__file__).parents[2]
+_NOT_THE_AUTHORS = sys.stdlib_module_names | {"dsh_host", "anyio", "trio"}
 
 
 class Judge:
@@ -54,10 +54,13 @@ def brief(value: object) -> str:
 
 
 def origin(error: BaseException) -> str:
-    """The last line outside the host that `error` passed through."""
-    frames = traceback.extract_tb(innermost(error).__traceback__)
-    outside = [each for each in frames if not Path(each.filename).is_relative_to(_HOST_FOLDER)]
-    return f" at {outside[-1].filename}:{outside[-1].lineno}" if outside else ""
+    """The last line outside the host, the loops and the standard library that `error` passed through."""
+    places = [
+        f" at {frame.f_code.co_filename}:{line}"
+        for frame, line in traceback.walk_tb(innermost(error).__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_THE_AUTHORS
+    ]
+    return places[-1] if places else ""
 
 
 def raised(error: BaseException) -> str:

@@ -22,7 +22,7 @@ INSTANT = 0.005
 
 _ROOT = Path("/dsh-host-probe").absolute()
 _SUBJECTS = (PathSubject(_ROOT / "a.txt", _ROOT), CommandSubject("probe --flag"), TextSubject("probe"))
-_MEDIA = (Text(""), Image(b"probe", "image/png"), Resource("probe:resource"))
+_MEDIA = (Image(b"probe", "image/png"), Text(""), Resource("probe:resource"))
 _REPEATABLE = ToolHints(read_only=True, idempotent=True)
 
 

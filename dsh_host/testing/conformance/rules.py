@@ -33,7 +33,7 @@ RULES: frozendict[str, Rule] = frozendict(
         ),
         "keeps-host-up": Rule(
             "No background task crashes the host.",
-            "catch errors inside each task that you give to context.start_soon",
+            "give context.start_soon an async function that waits through anyio and catches its own errors",
             _LOAD,
         ),
         "leaves-no-task": Rule(
@@ -43,7 +43,7 @@ RULES: frozendict[str, Rule] = frozendict(
         ),
         "unloads": Rule(
             "Unloading raises nothing and leaves nothing registered.",
-            "add through context.tools, or pass the disposer to context.on_close",
+            "add through context.tools, or pass the disposer to context.on_close; raise nothing on closing",
             _LOAD,
         ),
         "answers-validly": Rule(
@@ -79,7 +79,7 @@ RULES: frozendict[str, Rule] = frozendict(
             "a failure has no value, and an unknown or malformed call has no definition or arguments",
         ),
         "survives-denied": _survives(
-            "denied calls", "a denied call skips tools_execute, so what that would have noted is missing"
+            "denied calls", "a denied call has no value, may have no error.info, and skips tools_execute"
         ),
         "survives-nested": _survives(
             "nested calls", "a nested call starts and ends inside its parent: keep state by execution.token"
@@ -133,8 +133,8 @@ RULES: frozendict[str, Rule] = frozendict(
             "give the schema `examples`",
         ),
         "tool-output": Rule(
-            "A body's value fits the output schema.",
-            "return what the schema or the return annotation promises",
+            "A body's value fits the output schema, and it raises nothing but `ToolError` or `OSError`.",
+            "return what the schema or the return annotation promises, and fail with ToolError",
             "supply a call to it that succeeds: a body is run on no other arguments",
         ),
         "executor-describes": Rule(

@@ -1,5 +1,6 @@
 """What the plugin is put through, the plainest first. Each scenario has a fresh host."""
 
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -39,6 +40,7 @@ _FAILING: list[CallLike] = [
 ]
 _REFUSAL = "the conformance suite refused this"
 _STAGES = ("tools_pre_execute", "approval_request", "tools_execute", "tools_post_execute")
+_IDLE_SECONDS, _IDLE_REAL_SECONDS = 300, 0.5
 
 
 def _nested(*calls: CallLike) -> CallLike:
@@ -174,6 +176,16 @@ async def cancelled_callers(bench: Bench) -> None:
             await bench.probe(call)
 
 
+async def idle_time(bench: Bench) -> None:
+    """Let the timers of background tasks fire, with work to do and then with none."""
+    await bench.supplied()
+    await bench.probe(_ECHO)
+    end, real_end = anyio.current_time() + _IDLE_SECONDS, time.monotonic() + _IDLE_REAL_SECONDS
+    # In short steps, since the clock may start to keep real time at any moment.
+    while bench.has_background_tasks and anyio.current_time() <= end and time.monotonic() < real_end:  # noqa: ASYNC110
+        await anyio.sleep(_IDLE_REAL_SECONDS)
+
+
 SCENARIOS: tuple[Scenario, ...] = (
     ordinary_calls,
     failed_calls,
@@ -183,4 +195,5 @@ SCENARIOS: tuple[Scenario, ...] = (
     aborted_calls,
     cancelled_callers,
     scheduling,
+    idle_time,
 )
