@@ -9,7 +9,15 @@ import anyio
 import attrs
 from attrs.validators import ge, le
 
-from dsh_host import NextExecute, ToolExecution, ToolExecutionResult, ToolFailure, hookimpl
+from dsh_host import (
+    NextExecute,
+    PluginContext,
+    ToolExecution,
+    ToolExecutionResult,
+    ToolFailure,
+    did_you_mean,
+    hookimpl,
+)
 
 logger = logging.getLogger("dsh_host.retry")
 
@@ -63,6 +71,16 @@ class RetrySettings:
             raise ValueError(f'"{refused[0]}" is never retried: take it out of "on"')
 
 
+def report_unknown_tools(context: PluginContext, settings: RetrySettings) -> None:
+    """A misspelling in `exclude` would repeat the very tool that it was meant to spare."""
+    names = [each.name for each in context.tools.definitions()]
+    for key in ("safe", "exclude"):
+        for pattern in getattr(settings, key):
+            if pattern != "*" and not any(fnmatchcase(name, pattern) for name in names):
+                hint = did_you_mean(pattern, names) or "it applies if one is added later"
+                context.report(f'"{pattern}" in plugins.{context.name}.{key} names no known tool: {hint}')
+
+
 class Retry:
     def __init__(self, settings: RetrySettings) -> None:
         self._settings = settings
@@ -83,7 +101,10 @@ class Retry:
             if execution.signal.aborted:
                 break
             logger.info("call %r of tool %r: attempt %d", execution.call_id, execution.name, attempt + 1)
-            result = await call_next()
+            again = await call_next()
+            if _refused_by_limits(again):
+                break  # the refusal would hide that the tool ran, and why it failed
+            result = again
         return result
 
     def _is_safe(self, execution: ToolExecution) -> bool:
@@ -98,6 +119,11 @@ class Retry:
             and _matches(kind, self._settings.on)
             and not _matches(kind, self._settings.not_on)
         )
+
+
+def _refused_by_limits(result: ToolExecutionResult) -> bool:
+    """By name, since a tool may have a code such as RATE_LIMITED of its own."""
+    return bool(result.error and result.error.info and result.error.info.name == "CallLimitError")
 
 
 def _kind(failure: ToolFailure) -> str:

@@ -141,3 +141,20 @@ async def test_a_guard_added_during_the_wait_ends_the_attempts():
 async def test_unusable_settings_stop_start_up(settings, cause):
     with pytest.raises(ConfigError, match=cause):
         await Flaky("fine").call(**settings)
+
+
+@pytest.mark.parametrize(
+    "limits", [{"budgets": [{"calls": 2}]}, {"rates": [{"calls": 2, "window_ms": 60_000, "max_wait_ms": 0}]}]
+)
+async def test_an_attempt_that_limits_refuses_leaves_the_last_failure(limits):
+    flaky = Flaky(OSError("first"), OSError("second"), "fine")
+    config = {"plugins": {"retry": {"delay_ms": 0}, "limits": limits}}
+    async with open_host(tools=[flaky.tool], config=config) as host:
+        assert (await host.tools.call("t")).text == "Error: OSError: second"
+        assert (await host.tools.call("t")).error.info.name == "CallLimitError"
+
+
+async def test_a_name_that_fits_no_tool_is_reported(caplog):
+    async with Flaky("fine").host(safe=["t*"], exclude=["tt"]):
+        (message,) = caplog.messages
+    assert '"tt" in plugins.retry.exclude names no known tool' in message
