@@ -32,6 +32,8 @@ def _secrets(context: PluginContext, settings: RedactSettings) -> Iterator[str]:
 
 def _problem(name: str, value: str, settings: RedactSettings, *, required: bool) -> str | None:
     if not value:
+        if name.startswith("$") or (name and name in os.environ.values()):
+            return f'is "{name}": give the name of the variable alone, not a reference to it or its value'
         if not required:
             return None
         near = did_you_mean(name, os.environ.keys() - {name})
@@ -48,6 +50,9 @@ def _problem(name: str, value: str, settings: RedactSettings, *, required: bool)
 
 def _patterns(context: PluginContext, settings: RedactSettings) -> Iterator[re.Pattern[str]]:
     for index, pattern in enumerate(settings.patterns):
+        if "\b" in pattern:
+            problem = "holds a backspace, which is what \\b means in double quotes: use single quotes"
+            raise _error(context, f"patterns[{index}]", problem)
         try:
             yield re.compile(pattern)
         except (re.PatternError, OverflowError) as error:

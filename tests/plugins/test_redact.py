@@ -196,6 +196,9 @@ async def test_progress_reads_the_same_however_it_is_cut(pattern, sample):
         ({"optional_env": ["DEMO_PIN"]}, r"optional_env\[0\] .* lower min_length"),
         ({"env": ["DEMO_TOKEN"], "replacement": f"<{SECRET}>"}, "another replacement"),
         ({"patterns": ["ok", "sk-("]}, r"patterns\[1\] is not a regular expression"),
+        ({"optional_env": ["${env:DEMO_TOKEN}"]}, "the variable alone"),
+        ({"optional_env": ["$DEMO_TOKEN"]}, "the variable alone"),
+        ({"patterns": ["\bsk-[a-z]+"]}, "backspace"),
         ({"pattern": ["x"]}, 'did you mean "patterns"'),
     ],
 )
