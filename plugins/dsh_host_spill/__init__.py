@@ -1,6 +1,7 @@
 """Keeps an oversized result whole on disk, and shows the model its head and tail."""
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 import attrs
 
@@ -100,6 +101,6 @@ class _Listeners:
 
     def _reaches_model(self, execution: ToolExecution, content: Sequence[ContentBlock]) -> bool:
         """A nested call answers a program, which needs it all. Only its images are passed on."""
-        if execution.name in self._settings.exclude:
+        if any(fnmatchcase(execution.name, pattern) for pattern in self._settings.exclude):
             return False
         return execution.parent is None or any(isinstance(block, Image) for block in content)

@@ -282,3 +282,9 @@ async def test_no_secret_from_a_listener_is_stored_or_cut_in_half(temporary):
         host.tools.redact(lambda text: text.replace("hunter2", "*" * 7))
         assert re.match(r"\*+\n\n\[\.\.\.\]\n\n\*+\n\n", (await host.tools.call("t")).text)
         assert [each.read_text() for each in temporary.glob("*/*")] == ["*" * 7000]
+
+
+async def test_exclude_takes_patterns():
+    async with spilling(giving(LONG, "db_page"), giving(LONG), exclude=["db_*"]) as host:
+        assert (await host.tools.call("db_page")).text == LONG
+        assert len((await host.tools.call("t")).text) < len(LONG)
