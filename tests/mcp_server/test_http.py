@@ -12,10 +12,10 @@ import pytest
 import uvicorn
 from fastapi import FastAPI
 
-from dsh_host import Audio, Dep, Resource, ToolOutput, ToolRunContext, tool
-from dsh_host.adapters.mcp import mcp_app
+from dsh_host import Audio, Dep, Resource, ToolOutput, ToolRunContext, sync, tool
+from dsh_host.adapters.mcp import mcp_app, serve_stdio
 from mcp_server.serving import MODES, client_of, listening, over_stdio, plain_http, text, until
-from support import bare_host, make_tool
+from support import HANG_SECONDS, bare_host, make_tool
 
 ACCEPT = {"Accept": "application/json, text/event-stream"}
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
@@ -219,3 +219,28 @@ async def test_a_body_that_is_broken_or_too_big_is_refused_and_leaves_no_agent()
         statuses = [(await http.post(url, content=body)).status_code for body in (b"{", b" " * 70_000)]
         assert statuses == [400, 413]
         await until(lambda: not host._agents)
+
+
+def test_uvicorn_stops_while_a_client_listens_for_changes():
+    async def main(listener):
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/tools/mcp"
+        async with bare_host() as host, asyncio.timeout(HANG_SECONDS):
+            api = FastAPI()
+            api.mount("/tools", mcp_app(host))
+            server = uvicorn.Server(uvicorn.Config(api, log_config=None, ws="none"))
+            serving = asyncio.create_task(server.serve([listener]))
+            async with client_of(url) as client, client.listen(tools_list_changed=True) as changes:
+                server.should_exit = True
+                assert [each async for each in changes] == []
+                await serving
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        asyncio.run(main(listener))
+
+
+def test_a_host_that_cannot_be_awaited_is_refused_at_once():
+    with sync.open_host(autoload=False) as host:
+        with pytest.raises(TypeError, match=r"aio\.open_host.*not dsh_host\.sync"):
+            mcp_app(host)
+        with pytest.raises(TypeError, match=r"aio\.open_host"):
+            asyncio.run(serve_stdio(host))

@@ -12,7 +12,7 @@ from dsh_host import Host
 from dsh_host.adapters.mcp.access import Access, Authenticate, Deps, Refusal
 from dsh_host.adapters.mcp.client import SESSION_HEADER, Client
 from dsh_host.adapters.mcp.clients import Clients
-from dsh_host.adapters.mcp.service import DEPS_KEY
+from dsh_host.adapters.mcp.service import DEPS_KEY, require_async_host
 from dsh_host.contract.storage import SessionStore
 
 
@@ -31,6 +31,7 @@ def mcp_app(
     `authenticate(headers)`, plain or async, gives each request its list of deps, or None to refuse it.
     Requests are of one identity if their deps are equal or, with `identify`, if `identify(deps)` is.
     """
+    require_async_host(host)
     if max_agents < 1 or not idle_seconds > 0:
         raise ValueError("max_agents and idle_seconds must be positive")
     return McpApp(

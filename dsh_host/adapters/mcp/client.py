@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import anyio
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -12,15 +13,19 @@ from starlette.types import Message, Receive, Scope, Send
 from dsh_host import Host
 from dsh_host.adapters.mcp.access import Refusal
 from dsh_host.adapters.mcp.service import message_limit, open_service
+from dsh_host.adapters.mcp.shutdown import on_shutdown
 from dsh_host.contract.storage import SessionStore
 
 logger = logging.getLogger("dsh_host")
 
 SESSION_HEADER = "mcp-session-id"
+_LISTEN = (b"mcp-method", b"subscriptions/listen")
 _LAST_REPLIES_SECONDS = 1
 
 
 class Client:
+    _end_listening: Callable[[], None]
+
     def __init__(
         self, identity: object, *, stateless: bool, idle_seconds: float, on_closed: Callable[[Client], object]
     ) -> None:
@@ -49,7 +54,7 @@ class Client:
                     service.server, session_idle_timeout=None, max_request_body_size=message_limit(host)
                 )
                 async with manager.run():
-                    self._manager = manager
+                    self._manager, self._end_listening = manager, service.changes.listen.close
                     self._opened.set()
                     with self._life:
                         await anyio.sleep_forever()
@@ -89,7 +94,9 @@ class Client:
                 await self._opened.wait()
             if self._manager is None:
                 raise Refusal(503, "the server cannot open an agent: its log says why")
-            await self._manager.handle_request(scope, receive, send if self.stateless else watch)
+            endless = _LISTEN in scope["headers"]
+            async with on_shutdown(self._end_listening) if endless else nullcontext():
+                await self._manager.handle_request(scope, receive, send if self.stateless else watch)
         finally:
             self.requests -= 1
             self._posts -= method != "GET"

@@ -48,6 +48,14 @@ _EVENTS_KEPT = 100
 type Request = ServerRequestContext[Any]
 
 
+def require_async_host(host: object) -> None:
+    if not isinstance(host, Host):
+        raise TypeError(
+            "the MCP server needs the host from `async with dsh_host.aio.open_host(...)` or "
+            f"dsh_host.open_host, not {type(host).__module__}.{type(host).__name__}"
+        )
+
+
 def message_limit(host: Host) -> int:
     """Room for the longest arguments, escaped, so that it is the host that names their limit."""
     return 2 * host.settings.max_argument_bytes + (1 << 16)

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from dsh_host import Host
 from dsh_host.adapters.mcp.pipes import Pipes
-from dsh_host.adapters.mcp.service import message_limit, open_service
+from dsh_host.adapters.mcp.service import message_limit, open_service, require_async_host
 from dsh_host.contract.storage import SessionStore
 
 
@@ -19,6 +19,7 @@ async def serve_stdio(
     `stdin` and `stdout` are file descriptors. By default they are the process's own, which tools and their
     children then cannot reach: they read nothing, and what they print goes to stderr.
     """
+    require_async_host(host)
     with ExitStack() as stack:
         if stdin is None:
             stdin = stack.enter_context(reserved_stdin())
