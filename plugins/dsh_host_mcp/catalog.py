@@ -7,7 +7,7 @@ from typing import Any
 
 from dsh_host import ClosedError, JsonSchemaError, ToolsService, did_you_mean
 from dsh_host_mcp.remote_tool import Invoke, RemoteTool
-from dsh_host_mcp.roster import Plan
+from dsh_host_mcp.roster import Plan, prefix_of
 
 _DEFINING = ("title", "description", "inputSchema", "outputSchema", "annotations")
 
@@ -69,7 +69,7 @@ class Catalog:
     def _require_own(self, name: str) -> None:
         """The longer server name wins, even while it is down: rules for it must not fit another's tool."""
         for other in self._plan.longer_names:
-            if f"{self._plan.name}__{name}".startswith(f"{other}__"):
+            if (prefix_of(self._plan.name) + name).startswith(prefix_of(other)):
                 raise ValueError(f'its name would pass for that of a tool of server "{other}"')
 
 

@@ -14,7 +14,7 @@ from mcp_types import Implementation
 
 from dsh_host_mcp.catalog import Catalog
 from dsh_host_mcp.channel import Channel, ErrorReply, OnProgress, Sender, Streams, fault_in
-from dsh_host_mcp.faults import Exited, NotDelivered, ServerFault, Silence, Tail
+from dsh_host_mcp.faults import Exited, NotDelivered, ServerFault, Silence, Tail, explained
 from dsh_host_mcp.listing import list_tools
 from dsh_host_mcp.roster import Plan
 lazy from dsh_host_mcp.http import http_transport
@@ -202,4 +202,4 @@ def _fault_from(error: BaseException) -> ServerFault:
         return error
     if isinstance(error, MCPError) and (known := fault_in(error.error)):
         return known
-    return ServerFault("failed", f"{type(error).__name__}: {error}")
+    return ServerFault("failed", explained(error))

@@ -46,6 +46,13 @@ class ToolOutcomeUnknownError(ToolError):
         )
 
 
+def explained(error: BaseException) -> str:
+    """The first error in the chain with a message. On trio, a TLS failure lies under some with none."""
+    while not str(error) and (cause := error.__cause__ or error.__context__):
+        error = cause
+    return f"{type(error).__name__}: {error}"
+
+
 class Tail:
     """The last lines that a child printed outside the protocol."""
 

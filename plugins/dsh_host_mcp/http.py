@@ -11,6 +11,7 @@ from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp_types import JSONRPCError
 
 from dsh_host_mcp.channel import LOST, MAX_MESSAGE_BYTES, NOT_DELIVERED, REFUSED, Streams
+from dsh_host_mcp.faults import Refused, ServerFault, explained
 from dsh_host_mcp.settings import ServerSettings
 
 _CONNECT_SECONDS = 10
@@ -55,7 +56,11 @@ class _Client(httpx2.AsyncClient):
                 await (await super().send(request, **options)).aclose()
             return httpx2.Response(204, request=request)  # nothing can be done if the session would not end
         if request.method != "POST" or not self.explains_failures:
-            return await super().send(request, **options)
+            response = await super().send(request, **options)
+            if request.method == "GET" and response.is_error and not self.explains_failures:
+                await response.aclose()
+                raise (ServerFault if response.is_server_error else Refused)(_answered(response))
+            return response
         try:
             response = await super().send(request, **options)
             if response.is_error:
@@ -68,8 +73,12 @@ class _Client(httpx2.AsyncClient):
             return _failure(request, NOT_DELIVERED, "has ended the session")
         if not response.is_error or _has_error_message(response):
             return response
-        status = f"{response.status_code} {httpx2.codes.get_reason_phrase(response.status_code)}".strip()
-        return _failure(request, LOST if response.is_server_error else REFUSED, f"answered HTTP {status}")
+        return _failure(request, LOST if response.is_server_error else REFUSED, _answered(response))
+
+
+def _answered(response: httpx2.Response) -> str:
+    status = response.status_code
+    return f"answered HTTP {status} {httpx2.codes.get_reason_phrase(status)}".strip()
 
 
 def _has_error_message(response: httpx2.Response) -> bool:
@@ -83,5 +92,5 @@ def _has_error_message(response: httpx2.Response) -> bool:
 def _failure(
     request: httpx2.Request, code: int, message: str, cause: Exception | None = None
 ) -> httpx2.Response:
-    error = {"code": code, "message": message, "data": repr(cause) if cause else None}
+    error = {"code": code, "message": message, "data": explained(cause) if cause else None}
     return httpx2.Response(502, json={"jsonrpc": "2.0", "id": None, "error": error}, request=request)

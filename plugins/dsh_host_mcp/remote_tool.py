@@ -27,7 +27,7 @@ from dsh_host import (
 )
 from dsh_host_mcp.channel import OnProgress
 from dsh_host_mcp.content import blocks_of, render_json, render_untyped
-from dsh_host_mcp.roster import Plan
+from dsh_host_mcp.roster import Plan, prefix_of
 
 type Invoke = Callable[[RemoteTool, Any, OnProgress], Awaitable[dict[str, Any]]]
 
@@ -54,7 +54,7 @@ class RemoteTool:
         """For a running call whose value or message says less than its blocks do: the one, and the other."""
         hints = _hints(raw.get("annotations"), plan.settings.trusted)
         self.definition = ToolDefinition(
-            name=f"mcp__{plan.name}__{self.name}",
+            name=prefix_of(plan.name) + self.name,
             description=raw.get("description") or raw.get("title") or "",
             parameters={"type": "object"} | parameters,
             output=ToolOutput(output, dialect="full") if self._typed else ToolOutput({}, render_untyped),

@@ -27,6 +27,11 @@ class Plan:
     """The other servers whose tools' names begin like this one's."""
 
 
+def prefix_of(server: str) -> str:
+    """How its tools' names begin. A permission rule could not name one with a space, a comma or a bracket."""
+    return "mcp__" + re.sub(r"[\s(),]", "_", server) + "__"
+
+
 def plans(context: PluginContext, settings: McpSettings) -> Iterator[Plan]:
     """A fault in a table stops start-up. One in an entry of the file costs only that server."""
     entries, workspace = {}, context.resolve_path(".")
@@ -60,7 +65,7 @@ def plans(context: PluginContext, settings: McpSettings) -> Iterator[Plan]:
             report,
             (server.startup_timeout_ms or settings.startup_timeout_ms) / 1000,
             (server.call_timeout_ms or settings.call_timeout_ms) / 1000,
-            tuple(other for other in names if other != name and f"{other}__".startswith(f"{name}__")),
+            tuple(other for other in names if other != name and prefix_of(other).startswith(prefix_of(name))),
         )
 
 

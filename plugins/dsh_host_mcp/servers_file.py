@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,10 @@ _VARIABLE = re.compile(
     r"\$\{(?:(?P<name>/|(?:env:)?[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?|[A-Za-z]+:[A-Za-z_][^}]*)\}"
 )
 _TYPES = {"stdio": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
-_OTHER_SPELLINGS = {
-    "serverUrl": "url",
-    "includeTools": "include",
-    "excludeTools": "exclude",
-    "disabledTools": "exclude",
-}
+_OTHER_SPELLINGS = {"serverUrl": "url", "httpUrl": "url", "includeTools": "include"}
+_EXCLUDING = ("exclude", "excludeTools", "disabledTools")
+_COMMAND_LINE = re.compile(r"[\w.-]+ [^\\]*")
+"""It begins with a bare name, so it is no path with a space in it."""
 
 
 class BadEntry(Exception):
@@ -77,6 +76,8 @@ class Entry:
             return attrs.evolve(table, enabled=False)
         if "envFile" in self._entry and not table.env:
             raise BadEntry('"envFile" is not read: set env in its TOML table')
+        if table.command is None:
+            self._split_command()
         readers = {
             **dict.fromkeys(("command", "cwd", "url"), self._text),
             **dict.fromkeys(("args", "include"), self._texts),
@@ -88,13 +89,23 @@ class Entry:
             if key in self._entry and getattr(table, key) is None
         }
         found.setdefault("cwd", table.cwd or str(self._workspace))
+        excluded = [name for key in _EXCLUDING for name in self._texts(key, self._entry.get(key, []))]
         return attrs.evolve(
             table,
             **found,
             env=self._pairs("env", table.env),
             headers=self._pairs("headers", table.headers),
-            exclude=[*self._texts("exclude", self._entry.get("exclude", [])), *(table.exclude or ())],
+            exclude=[*excluded, *(table.exclude or ())],
         )
+
+    def _split_command(self) -> None:
+        """People paste a whole command line, as in `npx -y server`."""
+        line = self._entry.get("command")
+        if isinstance(line, str) and _COMMAND_LINE.fullmatch(line) and not self._entry.get("args"):
+            try:
+                self._entry["command"], *self._entry["args"] = shlex.split(line)
+            except ValueError:
+                raise BadEntry('"command" has a quote that is not closed') from None
 
     def _enabled(self) -> bool:
         disabled, enabled = self._entry.get("disabled", False), self._entry.get("enabled", True)

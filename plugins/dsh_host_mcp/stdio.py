@@ -84,7 +84,11 @@ async def _spawn(server: ServerSettings, stdin: FileIO, stdout: FileIO, stderr: 
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
-        raise ServerFault("could not be started", str(error)) from None
+        is_line = (
+            isinstance(error, FileNotFoundError) and error.filename != server.cwd and " " in server.command
+        )
+        hint = '; "command" is the program alone, and its arguments go in "args"' if is_line else ""
+        raise ServerFault("could not be started", f"{error}{hint}") from None
 
 
 async def _drain(pipe: FileIO, keep: Callable[[bytes], object] = len) -> None:

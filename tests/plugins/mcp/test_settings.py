@@ -1,6 +1,7 @@
 """The tables, and the JSON file of servers."""
 
 import json
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from dsh_host import ConfigError, open_host
+from support import code
 
 
 async def surroundings(host, server="s"):
@@ -138,6 +140,7 @@ async def test_the_home_folder_is_never_taken_for_the_workspace(from_file, scrip
         ({"command": "a", "envFile": ".env"}, '"envFile" is not read'),
         ({"command": "a", "disabled": "true"}, '"disabled" and "enabled" must be true or false'),
         ({"url": "ws://127.0.0.1", "type": "ws"}, '"type" must be'),
+        ({"command": "a 'b"}, '"command" has a quote that is not closed'),
         ({}, "it needs either"),
         ("a comment", "its entry must be an object"),
     ],
@@ -173,9 +176,10 @@ async def test_a_table_adds_to_a_server_of_the_file_and_only_a_table_can_trust(f
         assert (await surroundings(host))["env"].items() >= {"KEY": "k", "MODE": "a"}.items()
 
 
-async def test_an_address_from_the_file_gets_its_headers(from_file, http_server, monkeypatch):
+@pytest.mark.parametrize("key", ["url", "serverUrl", "httpUrl"])
+async def test_an_address_from_the_file_gets_its_headers(key, from_file, http_server, monkeypatch):
     monkeypatch.setenv("TOKEN", "sesame")
-    entry = {"type": "streamable-http", "url": http_server.start().url, "headers": {"Key": "${env:TOKEN}"}}
+    entry = {"type": "streamable-http", key: http_server.start().url, "headers": {"Key": "${env:TOKEN}"}}
     async with from_file({"s": entry}) as host:
         assert (await host.tools.call("mcp__s__header", {"name": "key", "region": "eu"})).value == "sesame"
 
@@ -215,3 +219,37 @@ async def test_a_missing_file_stops_start_up(connect, tmp_path):
     with pytest.raises(ConfigError, match=r"cannot read .*none\.json: No such file"):
         async with connect(settings={"file": str(tmp_path / "none.json")}):
             pass
+
+
+async def test_a_rule_can_name_a_server_whose_name_has_spaces(scripted, connect):
+    tables = {"permissions": {"deny": ["mcp__My_Files__v2___drop"]}}
+    async with connect(tables=tables, **{"My Files (v2)": scripted("do", "drop")}) as host:
+        results = [await host.tools.call(name, {}) for name in names(host)]
+    assert [code(each) if each.is_error else "ran" for each in results] == ["ran", "DENIED_BY_RULE"]
+
+
+async def test_servers_whose_names_come_out_alike_cannot_pass_for_each_other(scripted, connect, reports):
+    async with connect(**{"a b": scripted(), "a_b": scripted()}) as host:
+        assert names(host) == []
+    assert 'would pass for that of a tool of server "a_b"' in reports()
+
+
+async def test_every_list_of_excluded_tools_counts(from_file, scripted):
+    entry = scripted("do", "drop", "reset") | {"excludeTools": ["drop"], "disabledTools": ["reset"]}
+    async with from_file({"s": entry}) as host:
+        assert names(host) == ["mcp__s__do"]
+
+
+async def test_a_whole_command_line_in_the_file_is_split_before_it_is_expanded(
+    from_file, scripted, monkeypatch
+):
+    monkeypatch.setenv("FOLDER", "my files")
+    server = scripted()
+    line = shlex.join(["env", server["command"], *server["args"], "a b"]) + " ${FOLDER} $HOME;"
+    async with from_file({"s": {"command": line, "args": []}}) as host:
+        assert (await surroundings(host))["args"] == ["a b", "my files", "$HOME;"]
+
+
+async def test_a_whole_command_line_in_a_table_is_told_where_arguments_go(connect, reports):
+    async with connect(s={"command": "env -i"}):
+        assert 'its arguments go in "args"' in reports()

@@ -119,7 +119,7 @@ def web_page():
         ("401", "answered HTTP 401 Unauthorized"),
         ("503", "answered HTTP 503 Service Unavailable"),
         ("200", "Unexpected content type: text/html"),
-        ("403/sse", "403 Forbidden"),
+        ("403/sse", "answered HTTP 403 Forbidden, so"),
     ],
 )
 async def test_an_address_that_is_no_server_is_reported_without_its_key(
@@ -129,6 +129,13 @@ async def test_an_address_that_is_no_server_is_reported_without_its_key(
         assert names(host) == []
     assert reason in reports()
     assert "sesame" not in reports()
+
+
+@pytest.mark.parametrize("path", ["mcp", "sse"])
+async def test_a_tls_failure_is_reported_with_its_cause(loop, path, http_server, connect, reports):
+    url = http_server.start().url.replace("http:", "https:").removesuffix("mcp") + path
+    async with connect(s={"url": url}):
+        assert "[SSL: " in reports()
 
 
 async def test_the_sdks_own_stdio_transport_serves_where_there_are_no_posix_pipes(
