@@ -82,9 +82,10 @@ class HostToolNode(Runnable[Any, Any]):
     def _blocking[T](self, work: _Work[T], config: RunnableConfig | None) -> T:
         config = ensure_config(config)
         agent = self._agent_for(config)
+        step = FrameworkStep(agent, self._on_event)
         if not isinstance(agent, sync.Agent):
             raise TypeError("invoke needs an agent from dsh_host.sync: with this one, use ainvoke")
-        return agent._portal.run(partial(work, FrameworkStep(agent, self._on_event), config))
+        return agent._portal.run(partial(work, step, config))
 
     def _awaited[T](self, work: _Work[T], config: RunnableConfig | None) -> Awaitable[T]:
         config = ensure_config(config)

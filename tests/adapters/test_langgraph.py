@@ -103,3 +103,8 @@ def test_results_are_in_the_graphs_stream_of_messages(agent):
         ("tool", "tools"),
         ("ai", "model"),
     ]
+
+
+def test_invoke_with_a_list_of_tools_asks_for_an_agent():
+    with pytest.raises(TypeError, match=r"expected an agent, from host.agent\(id\), not list"):
+        HostToolNode([]).invoke([REPLY])
