@@ -6,6 +6,7 @@ curl -N localhost:8000/chat -H 'Authorization: Bearer TOKEN' --json '{"message":
 """
 
 import json
+import logging
 import os
 import secrets
 import uuid
@@ -14,7 +15,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Annotated
 
-from anthropic import AsyncAnthropic, omit
+from anthropic import APIError, AsyncAnthropic, omit
 from fastapi import Body, Depends, FastAPI, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi.sse import EventSourceResponse
@@ -85,13 +86,18 @@ async def chat(
     async with host.agent(str(uuid.uuid4()), deps=[user]) as agent:
         for _ in range(MAX_STEPS):
             async with agent.step("anthropic") as step:
-                reply = await client.messages.create(
-                    model=MODEL,
-                    max_tokens=4096,
-                    messages=messages,
-                    tools=step.tools,
-                    system=step.system or omit,
-                )
+                try:
+                    reply = await client.messages.create(
+                        model=MODEL,
+                        max_tokens=4096,
+                        messages=messages,
+                        tools=step.tools,
+                        system=step.system or omit,
+                    )
+                except APIError as error:  # the status 200 has been sent, so only an event can say so
+                    logging.getLogger(__name__).error("the model's API failed: %s", error)
+                    yield {"type": "error", "text": "the model did not answer"}
+                    return
                 async with step.stream(reply) as events:
                     async for event in events:
                         yield to_json(event)

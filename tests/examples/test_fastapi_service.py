@@ -109,3 +109,10 @@ async def test_a_request_without_a_known_token_is_refused(service):
     async with service() as (client, _):
         for headers in ({}, {"Authorization": "Bearer wrong"}):
             assert (await client.post("/chat", json={"message": "hi"}, headers=headers)).status_code == 401
+
+
+@on_asyncio
+async def test_a_failure_of_the_models_api_reaches_the_client_and_the_log(service, caplog):
+    async with service() as (client, _), chat(client, "token-c") as events:
+        assert [each async for each in events] == [{"type": "error", "text": "the model did not answer"}]
+    assert "no more replies" in caplog.text
