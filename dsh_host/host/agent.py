@@ -78,12 +78,14 @@ class Agent(ScopeOwner):
         `answers` are by call id. Raises `ApprovalPending` while some call still waits.
         """
         self._dispatcher.require_open()
+        if not isinstance(answers, Mapping | None):
+            raise TypeError('answers must map call ids to answers, as in {"c1": "allowed-once"}')
         return await recover(
             self, answers or {}, ToolActivationContext(self, model_selection, signal or Signal())
         )
 
     def history(self) -> list[LoggedTurn]:
-        """Each finished step of a stored session, as the log has it."""
+        """Each finished step of a stored session, as the log has it. `keep_events` leaves only the latest."""
         return history_of(self._loaded())
 
     def require[T](self, kind: type[T]) -> T:

@@ -15,7 +15,7 @@ from dsh_host.dispatch.step_state import StepState
 from dsh_host.dispatch.steps import run_step
 from dsh_host.host.replies import current_pins, messages_of, turn_of
 from dsh_host.registry import admission
-from dsh_host.session.history import LoggedStep, logged_result, pending_approval, read_steps
+from dsh_host.session.history import LoggedStep, logged_result, pending_approval, read_steps, without_orphans
 from dsh_host.session.log import Session
 from dsh_host.values.content import checked_content, checked_messages
 from dsh_host.values.deserialize import from_json
@@ -71,7 +71,7 @@ def pending_in(session: Session) -> list[PendingApproval]:
 
 def history_of(session: Session) -> list[LoggedTurn]:
     turns = []
-    for step in read_steps(session.events):
+    for step in read_steps(without_orphans(session.events)):
         if step.reply and step.is_finished:
             with _reading(step):
                 turns.append(LoggedTurn(step.reply["format"], *messages_of(step)))
@@ -115,10 +115,14 @@ def _check_fit(step: LoggedStep) -> None:
         if any(call.dispatched or call.result for each in step.waiting() if (call := calls.get(each["id"]))):
             raise ValueError("a call that waits for approval has begun")
     if step.reply is not None:
-        planned = [(each["id"], type(each["name"])) for each in step.reply["calls"]]
-        if planned != [(each.id, str) for each in turn_of(step).calls]:
+        ids, turn = [each["id"] for each in step.reply["calls"]], turn_of(step)
+        # A call that came with no id goes by the one in the log, however that was made up.
+        if not len(ids) == len(set(ids)) == len(turn.calls) or any(
+            id != sent.id and sent.id in entry.values()
+            for id, sent, entry in zip(ids, turn.calls, turn.entries, strict=True)
+        ):
             raise ValueError("its list of calls does not match the model's turn")
-        if not step.calls_by_id().keys() <= dict(planned).keys():
+        if not step.calls_by_id().keys() <= set(ids):
             raise ValueError("it has a call that is not in the model's turn")
 
 
@@ -220,9 +224,12 @@ def _resumed(agent: Agent, step: LoggedStep, answers: Mapping[str, Answer]) -> J
     """The step may be deferred again before it reaches a refused call, so such refusals are logged."""
     data: dict[str, Any] = {"turn": step.position[0], "step": step.position[1]}
     refused = {
-        each["id"]: {"outcome": answer.outcome, "by": answer.by, "message": agent._redact(answer.message)}
+        each["id"]: {key: text for key, text in members.items() if text is not None}
         for each in step.waiting()[1:]
         if (answer := answers.get(each["id"])) and answer.outcome != "allowed-once"
+        for members in [
+            {"outcome": answer.outcome, "by": answer.by, "message": agent._redact(answer.message)}
+        ]
     }
     return freeze(data | {"refused": refused} if refused else data)
 

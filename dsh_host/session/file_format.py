@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -13,6 +14,7 @@ from dsh_host.session.shapes import Checker
 
 _FORMAT = "dsh-host-session"
 _HEADER_START = f'{{"format":"{_FORMAT}"'.encode()
+_PART_OF_A_TOKEN = re.compile(r"[\w.+\\-]{0,6}\s*")
 
 
 def header(id: str) -> bytes:
@@ -42,8 +44,11 @@ class Reader:
                     checker.take(event)
                     yield event
             except SessionError as error:
-                if not self._is_torn(content):
-                    raise SessionError(f"{self._path}, line {number}: {error}") from None
+                if content.endswith(b"\n") or not self._is_cut_short(content):
+                    # An editor adds a newline to a torn line, but may also have broken a whole one.
+                    maybe_torn = self._is_cut_short(content.rstrip()) and not self._file.read().strip()
+                    advice = ". If a crash cut this last line short, delete it" if maybe_torn else ""
+                    raise SessionError(f"{self._path}, line {number}: {error}{advice}") from None
                 self.torn = (
                     f"{self._path}, line {number}: dropped an unfinished last line of {len(line)} bytes"
                 )
@@ -59,22 +64,25 @@ class Reader:
             self.has_header = True
             return None
         try:
-            return load_event(line.decode())
+            return load_event(line.rstrip().decode())
         except UnicodeDecodeError as error:
             raise SessionError(f"not UTF-8 at byte {error.start + 1}") from None
 
-    def _is_torn(self, line: bytes) -> bool:
-        if line.endswith(b"\n"):
-            return False
+    def _is_cut_short(self, line: bytes) -> bool:
+        """Whether it is the start of a line of JSON. One with a slip in it was whole, and may be a marker."""
         if not (self.has_header or _HEADER_START.startswith(line[: len(_HEADER_START)])):
             return False  # some other file, which must not be written over
-        if line.endswith(b"\0"):  # after a power cut, a file can be longer than what reached the disk
+        if b"\0" in line:  # after a power cut, a file can be longer than what reached the disk
             return True
         try:
             json.JSONDecoder(parse_int=str).raw_decode(line.decode(errors="replace").lstrip())
-        except ValueError, RecursionError:
-            return True
-        return False  # it was written whole, and damaged since
+        except json.JSONDecodeError as error:
+            return error.msg.startswith("Unterminated") or bool(
+                _PART_OF_A_TOKEN.fullmatch(error.doc, error.pos)
+            )
+        except RecursionError:
+            pass
+        return False
 
 
 def _check_header(line: bytes) -> None:

@@ -1,6 +1,6 @@
 """What a session's events say about its steps and calls."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
@@ -99,6 +99,16 @@ def read_steps(events: Iterable[SessionEvent]) -> list[LoggedStep]:
                 steps[position] = LoggedStep(position)
             steps[position].note(event)
     return list(steps.values())
+
+
+def without_orphans(events: Sequence[SessionEvent]) -> Iterator[SessionEvent]:
+    """All but the markers and results of calls that `keep_events` has let go."""
+    for event in events:
+        if event.type == "tool/dispatch" and event.data["callSeq"] < events[0].seq:
+            continue
+        if event.type == "tool/result" and event.source_event_seqs[0] < events[0].seq:
+            continue
+        yield event
 
 
 def last_position(steps: Sequence[LoggedStep]) -> Position:

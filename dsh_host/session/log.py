@@ -8,15 +8,7 @@ from dsh_host.contract.storage import SessionError
 from dsh_host.values.frozen import NO_ITEMS, JsonValue, ReadOnlyList, freeze
 lazy from dsh_host.session.history import LoggedStep, last_position, read_steps
 lazy from dsh_host.session.saving import Saver
-
-_HOST_ONLY = (
-    "tool/",
-    "step/",
-    "approval/asked",
-    "approval/decided",
-    "approval/deferred",
-    "approval/standing",
-)
+lazy from dsh_host.session.shapes import POLICY, RESERVED, Checker
 
 
 class Session:
@@ -52,9 +44,11 @@ class Session:
         """Add an event of your own, and store it. `data` must be JSON; it is copied and redacted."""
         if not isinstance(type, str) or not type:
             raise TypeError(f'an event needs a type such as "my-plugin/noted", not {type!r}')
-        if type.startswith(_HOST_ONLY):
+        if type.startswith(RESERVED) and type != POLICY:
             raise ValueError(f'only the host writes "{type}" events: prefix yours with your plugin\'s name')
         frozen = freeze(data)
+        if type == POLICY and not (isinstance(frozen, dict) and frozen.get("policy") in ("ask", "never")):
+            raise ValueError(f'"{POLICY}" takes {{"policy": "ask"}} or {{"policy": "never"}}')
         if self.saver is None:
             return self.record(type, self._redact(frozen))
         await self.load()
@@ -92,12 +86,24 @@ class Session:
         events = await self.saver.load()
         if self.is_loaded:  # by another task, meanwhile
             return
-        try:
-            steps = read_steps(events)
-        except (KeyError, TypeError, IndexError) as error:
-            raise SessionError(f"the stored events do not fit together: {error!r}") from error
+        _check_loaded(events)
+        steps = read_steps(events)
         for event in events:
             self._hold(event)
         self.saver.saved, self.is_loaded = len(events), True
         self.unfinished = [step for step in steps if not step.is_finished]
         self.position = last_position(steps)
+
+
+def _check_loaded(events: object) -> None:
+    """A store may be anybody's, and a marker that it lost would make a call that ran pass for unstarted."""
+    if not (isinstance(events, Sequence) and all(isinstance(each, SessionEvent) for each in events)):
+        raise SessionError("a store's load must return a list of events, such as load_event gives")
+    checker = Checker()
+    try:
+        for event in events:
+            checker.take(event)
+    except SessionError as error:
+        raise SessionError(
+            f"the stored events do not fit together, at event {checker.count}: {error}"
+        ) from None

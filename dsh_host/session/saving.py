@@ -21,6 +21,10 @@ class _Write:
 
 class Saver:
     def __init__(self, store: SessionStore, id: str, loop: Loop, background: Nursery) -> None:
+        if isinstance(store, type):
+            raise TypeError(f"session must be a store, not the class {store.__name__}")
+        if hasattr(store, "claim") and not hasattr(store, "release"):
+            raise TypeError(f"the store {type(store).__name__} has claim, so it needs release too")
         self.store = store
         self.saved = 0
         self.unsaved: list[SessionEvent] = []

@@ -6,6 +6,9 @@ from dsh_host.values.frozen import JsonValue
 
 _POSITION: dict[str, type] = {"turn": int, "step": int}
 _NESTED: dict[str, type] = {"rootCallId": str, "parentCallId": str, "subCallId": str, "name": str}
+RESERVED = ("tool/", "step/", "approval/")
+"""A type that a later release adds here may bear on what runs, so an unknown one is refused, not skipped."""
+POLICY = "approval/policy"
 HOST_EVENTS: dict[str, dict[str, type]] = {
     "step/reply": _POSITION | {"format": str, "messages": list, "calls": list},
     "step/resumed": _POSITION,
@@ -38,7 +41,9 @@ class Checker:
         if required := HOST_EVENTS.get(event.type):
             _require(event, event.data, required)
             self._follow(event, event.data)
-        elif event.type.startswith(("tool/", "step/")):
+        elif event.type == POLICY:
+            _require(event, event.data, {"policy": str})
+        elif event.type.startswith(RESERVED):
             raise SessionError(f"{event.type!r:.60} is not one of the host's events")
         self.count += 1
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh_host import JsonlStore, SessionConflict, SessionError, SessionEvent, to_json
+from dsh_host import JsonlStore, SessionConflict, SessionError, SessionEvent, dump_event, to_json
 from support import bare_host, make_tool
 
 FIXTURE = Path(__file__).with_name("version-1.jsonl")
@@ -139,6 +139,26 @@ async def test_the_zeros_that_a_power_cut_leaves_are_a_torn_line(store, path, wr
     assert path.read_bytes() == written
 
 
+async def test_a_line_is_torn_wherever_a_token_is_cut(store, path):
+    event = SessionEvent("test/noted", 0, 0, [True, False, None, -1.5e-30, 'é😀"\\', {"a": {}}])
+    line = dump_event(event).encode()
+    for size in range(len(line)):
+        path.write_bytes(HEADER + line[:size])
+        assert await store.load("a") == []
+
+
+@pytest.mark.parametrize("slip", [b",}", b' "crc":"0"}', b",crc:0}"])
+async def test_a_last_line_with_a_slip_in_it_is_not_dropped_as_torn(path, one_call, slip):
+    up_to_marker = b"\n".join(one_call.split(b"\n")[:4])
+    await assert_refused(path, up_to_marker.rpartition(b',"crc"')[0] + slip, r"line 4: not valid JSON.*\d$")
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n\r\n"])
+async def test_a_torn_line_that_an_editor_ended_is_refused_with_the_remedy(path, written, ending):
+    await assert_refused(path, written[:-5] + ending, r"line 4: .* at column \d\d\. If a crash .* delete it")
+    await assert_refused(path, written[:-5] + ending + b"{}\n", r"line 4: .* at column \d\d$")
+
+
 async def test_no_damaged_byte_changes_what_a_session_says(store, path, one_call):
     events, harmless = await store.load("a"), 0
     for place in range(len(HEADER), len(one_call)):
@@ -178,6 +198,8 @@ async def test_damage_is_refused_with_its_line(path, written, line, complaint):
     ("kind", "change", "complaint"),
     [
         ("tool/dispatch", lambda event: event.update(type="tool/dispatched"), "is not one of the host's"),
+        ("approval/policy", lambda event: event.update(type="approval/revoked"), "is not one of the host's"),
+        ("approval/policy", lambda event: event.update(data="never"), 'no valid "policy"'),
         ("tool/dispatch", lambda event: event["data"].update(callSeq=0), "names no unanswered call"),
         ("tool/dispatch", lambda event: event["data"].update(step=9), "names no unanswered call"),
         ("tool/call", lambda event: event["data"].pop("callId"), 'no valid "callId"'),

@@ -2,6 +2,7 @@
 
 import errno
 import json
+from contextlib import nullcontext
 
 import anyio
 import pytest
@@ -15,6 +16,8 @@ from dsh_host import (
     SessionError,
     ToolBatchExecutionError,
     ToolModelInput,
+    dump_event,
+    load_event,
     open_host,
 )
 from support import bare_host, codes, listener, make_tool, note, on_both_loops, plugin
@@ -346,3 +349,75 @@ async def test_keep_events_bounds_the_memory_of_a_long_session():
         assert len(agent.session.of_type("tool/result")) <= 20
         assert agent.session.events[-1].seq == 101
         assert agent.session.of_type("approval/policy")
+
+
+@pytest.mark.parametrize("keep", range(1, 12))
+async def test_history_has_the_steps_that_keep_events_left_whole(keep):
+    store = MemoryStore()
+    async with world([]) as host, host.agent("a", session=store, keep_events=keep) as agent:
+        turns = []
+        for number in range(5):
+            turns.append(await take_step(agent, reply("safe", "safe", n=number)))
+            whole = sum(each.type == "step/reply" for each in agent.session.events)
+            history = [each.turn_messages + each.result_messages for each in agent.history()]
+            assert history == turns[len(turns) - whole :]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "complaint"),
+    [
+        (lambda events: events[:2] + events[3:5], "at event 2: expected event 2, not event 3"),
+        (lambda events: events[::-1], "at event 0"),
+        (lambda events: list(map(dump_event, events)), "must return a list of events"),
+    ],
+)
+async def test_what_any_store_loads_is_checked(spoil, complaint):
+    store = MemoryStore()
+    async with world([]) as host:
+        async with host.agent("a", session=store) as agent:
+            await take_step(agent, reply("write", "write"))
+        with pytest.raises(SessionError, match=complaint):
+            await host.agent("a", session=MemoryStore(spoil(store.events))).resume()
+
+
+async def test_mistakes_with_a_session_are_named_and_leave_nothing_behind():
+    store, half = MemoryStore(), MemoryStore()
+    half.claim = half.load
+    async with world([]) as host:
+        for wrong, complaint in [(JsonlStore, "not the class JsonlStore"), (half, "needs release")]:
+            with pytest.raises(TypeError, match=complaint):
+                host.agent("a", session=wrong)
+        async with host.agent("a", session=store) as agent:
+            with pytest.raises(TypeError, match="must map call ids"):
+                await agent.resume(["c0"])
+            for data in ("never", {"policy": "allow"}):
+                with pytest.raises(ValueError, match="takes"):
+                    await agent.session.append("approval/policy", data)
+            with pytest.raises(ValueError, match="only the host"):
+                await agent.session.append("approval/noted", {})
+    assert store.events == []
+
+
+async def test_a_logged_refusal_has_no_null_members():
+    async with world([]) as host, host.agent("a") as agent:
+        with pytest.raises(ApprovalPending):
+            await take_step(agent, reply("ask", "write"))
+        await agent.resume({"c0": "allowed-once", "c1": "rejected"})
+        assert agent.session.of_type("step/resumed")[0].data["refused"] == {"c1": {"outcome": "rejected"}}
+
+
+@pytest.mark.parametrize("own_id", [{}, {"id": "given"}])
+async def test_only_a_call_with_no_id_of_its_own_goes_by_the_one_in_the_log(own_id):
+    store, ran = MemoryStore(), []
+    async with world(ran) as host:
+        async with host.agent("a", session=store) as agent, agent.step("gemini") as step:
+            with pytest.raises(ApprovalPending):
+                await step.run({"role": "model", "parts": [{"functionCall": {"name": "ask", **own_id}}]})
+            id = agent.pending[0].id
+        texts = [dump_event(each).rpartition(',"crc"')[0] + "}" for each in store.events]
+        for start in ('"calls":[{"id":', '"callId":'):
+            texts = [text.replace(f'{start}"{id}"', f'{start}"other"') for text in texts]
+        async with host.agent("a", session=MemoryStore(map(load_event, texts))) as agent:
+            with pytest.raises(SessionError, match="does not match") if own_id else nullcontext():
+                await agent.resume({"other": "allowed-once"})
+    assert ran == ([] if own_id else ["other"])
