@@ -37,7 +37,7 @@ class Interrupts:
             os._exit(BY_SIGNAL + number)
 
     def _abort(self, name: str) -> None:
-        complain(f"stopping on {name}; press Ctrl-C again to exit at once")
+        complain(f"stopping on {name}{'; press Ctrl-C again to exit at once' * (name == 'SIGINT')}")
         self.signal.abort(f"interrupted by {name}")
 
 

@@ -11,7 +11,7 @@ from dsh_host.contract.executions import ApprovalRequest
 from dsh_host.contract.results import ToolErrorInfo, ToolExecutionFailure
 from dsh_host.contract.storage import ApprovalPending, PendingApproval
 from dsh_host.dispatch.call import Call
-from dsh_host.dispatch.faults import log_fault
+from dsh_host.dispatch.faults import log_fault, logger
 from dsh_host.dispatch.outcomes import aborted, failure
 from dsh_host.session.log import Session
 from dsh_host.values.content import new_id
@@ -132,7 +132,11 @@ class _Inquiry:
         if batch.signal.fired or loop.is_cancelled(batch.mark):
             return Answer("cancelled"), None
         answerer = next((plugin for known, plugin in self._answerers if known == given), None)
-        answer = as_answer(given) or Answer("unavailable")
+        if (answer := as_answer(given)) is None:
+            logger.warning(
+                'approval_request of plugin "%s" must return an Answer or one of %s', answerer, _OUTCOMES
+            )
+            answer = Answer("unavailable")
         if answer.outcome == "deferred" and (batch.step is None or batch.parent is not None):
             answer = Answer("unavailable")  # there is no step to come back to
         return answer, answerer

@@ -151,10 +151,7 @@ class Dispatcher:
                 call.end()
             await batch.raise_if_stopped()
         if call.result is not None:
-            error = call.result.error
-            return PolicyPreview(
-                "refuse", call.verdicts, call.redaction.record(error) if call.redaction else error
-            )
+            return PolicyPreview("refuse", call.verdicts, pipeline.redacted(call, call.result).error)
         return PolicyPreview("ask" if batch.would_ask else "allow", call.verdicts)
 
 

@@ -15,7 +15,10 @@ from dsh_host.values.errors import ToolError, describe_exception, innermost
 logger = logging.getLogger("dsh_host")
 
 _OTHER_LOOP = {
-    "trio": (("no running event loop", "unrecognized yield message"), "asyncio: use dsh_host.aio.open_host"),
+    "trio": (
+        ("no running event loop", "unrecognized yield message"),
+        'asyncio: use dsh_host.aio.open_host, or loop = "asyncio" with sync and the command line',
+    ),
     "asyncio": (("must be called from async context", "Task got bad yield"), "trio: use dsh_host.open_host"),
 }
 

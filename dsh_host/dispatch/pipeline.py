@@ -160,10 +160,7 @@ async def complete(call: Call) -> None:
         except BaseException as error:
             result = aborted(call.invoked) if batch.note_interruption(error) else failure_from(call, error)
     if call.redaction is not None:
-        try:
-            result = call.redaction.record(result)
-        except RedactionError as error:
-            result = failure_from(call, error)
+        result = redacted(call, result)
     call.result = result
     if policy.tools_result:
         call.observe(policy.tools_result, "tools_result", result)
@@ -182,6 +179,13 @@ async def complete(call: Call) -> None:
 def _rewritten(call: Call, rewrite: ContentRewriter, result: ToolExecutionResult) -> ToolExecutionResult:
     content = call.context.run(rewrite, call.view(), result)
     return result if content is None else attrs.evolve(result, content=checked_content(content))
+
+
+def redacted(call: Call, result: ToolExecutionResult) -> ToolExecutionResult:
+    try:
+        return result if call.redaction is None else call.redaction.record(result)
+    except RedactionError as error:
+        return failure_from(call, error)
 
 
 async def run_listeners[T](call: Call, chain: Coroutine[Any, Any, T]) -> T:

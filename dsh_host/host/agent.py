@@ -39,7 +39,7 @@ class Agent(ScopeOwner):
         self.parent = parent
         saver = None if store is None else Saver(store, id, host._runtime.loop, host._runtime.background)
         self.session = Session(self._redact, saver, keep_events)
-        self._deps = tuple(deps)
+        self._deps = _objects(deps)
         self._states: list[AgentState[Any]] = []
         above = parent or host
         scope = Scope(above._scope, host._tools_changed)
@@ -142,3 +142,10 @@ class Agent(ScopeOwner):
         self._deps = ()
         while self._states:
             self._states.pop().forget(self)
+
+
+def _objects(deps: Iterable[object]) -> tuple[object, ...]:
+    objects = tuple(deps)
+    if objects and (isinstance(deps, (str, Mapping)) or any(isinstance(each, type) for each in objects)):
+        raise TypeError("deps must be a list of objects, which are found by their class: deps=[user, db]")
+    return objects

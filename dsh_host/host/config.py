@@ -143,13 +143,17 @@ def unknown_key(key: str, hint: str | None) -> str:
     table, _, name = key.rpartition(".")
     if table.count(".") == 1 and not (hint and hint.endswith("?")):
         hint = did_you_mean(name, _SWITCHES) or hint
+        if name in attrs.fields_dict(HostSettings):
+            hint = "it belongs at the top of the file, before any table"
     return f'unknown key "{key}"' + (f": {hint}" if hint else "")
 
 
 def _in_toml_terms(violation: str) -> str:
     if undeclared := _UNDECLARED.fullmatch(violation):
         return unknown_key(*undeclared.groups())
-    return violation.replace("required property", "key").replace("an object", "a table")
+    return (
+        violation.replace("required property", "key").replace("an object", "a table").replace(" or null", "")
+    )
 
 
 def _read(path: Path) -> dict[str, Any]:

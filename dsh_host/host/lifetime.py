@@ -87,6 +87,10 @@ class Lifetime:
 
     def start_soon(self, function: Callable[..., Awaitable[object]], *args: Any) -> None:
         self._require_alive("start_soon")
+        if not callable(function):
+            raise TypeError(
+                f"start_soon() takes a function, then its arguments, not a {type(function).__name__}"
+            )
         loop = self._runtime.loop
         scope, done = loop.cancel_scope(shield=True), loop.event()
 

@@ -86,5 +86,8 @@ def well_formed(text: str) -> str:
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A question that offers the known names nearest to `name`, or "" if none is near."""
-    near = difflib.get_close_matches(name[:200], list(known), n=3, cutoff=0.7)
+    spellings = {each.lower(): each for each in known}
+    near = [
+        spellings[each] for each in difflib.get_close_matches(name[:200].lower(), spellings, n=3, cutoff=0.7)
+    ]
     return f"did you mean {' or '.join(map(dump_json, near))}?" if near else ""

@@ -1,6 +1,7 @@
 """Mending a call's id, name and arguments so that its provider takes it back.
 
-Each call is read from its mended form, so a stored turn always gives the same calls again.
+Each call is read from its mended form, so a stored turn always gives the same calls again. Only a Gemini
+call can stay without an id, and then it gets a new one each time.
 """
 
 import json
@@ -18,6 +19,11 @@ _UNPARSED = "_unparsed_arguments"
 _REPLAYABLE_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
+def new_call_id() -> str:
+    """Random, so that no late answer to an approval can name a call of another turn."""
+    return f"call_{secrets.token_hex(12)}"
+
+
 def give_unique_ids(entries: Sequence[Record], key: str) -> bool:
     """Replace each missing, empty or repeated id, and say whether there was one."""
     seen = set()
@@ -27,8 +33,7 @@ def give_unique_ids(entries: Sequence[Record], key: str) -> bool:
         if type(given) is str and given and given not in seen:
             seen.add(given)
         else:
-            # Random, because an id must also differ from those in the conversation's other turns.
-            entry[key] = f"call_{secrets.token_hex(12)}"
+            entry[key] = new_call_id()
             changed = True
     return changed
 

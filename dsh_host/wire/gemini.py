@@ -8,7 +8,7 @@ from dsh_host.values.errors import ReplyError
 from dsh_host.values.frozen import JsonObject, JsonValue
 from dsh_host.wire.base import Declaration, ModelTurn, WireFormat, check_message, first_of, listed, only_one
 from dsh_host.wire.blocks import PDF, Media, as_pieces, as_text, has_media
-from dsh_host.wire.calls import MISSING_NAME, arguments_as_object, give_unique_ids, unwrapped
+from dsh_host.wire.calls import MISSING_NAME, arguments_as_object, give_unique_ids, new_call_id, unwrapped
 from dsh_host.wire.plain import Record, as_object, objects_in, plain
 
 _AUDIO_TYPES = {"audio/aac", "audio/flac", "audio/mpeg", "audio/ogg", "audio/wav"}
@@ -90,14 +90,10 @@ def _replayed_call(call: JsonObject) -> Record:
 
 
 def _calls(entries: Sequence[Record]) -> list[ToolCall]:
-    given = {entry.get("id") for entry in entries}
-    calls = []
-    for position, entry in enumerate(entries, 1):
-        stand_in = f"call_{position}"
-        while stand_in in given:
-            stand_in += "_"
-        calls.append(ToolCall(entry.get("id", stand_in), entry["name"], unwrapped(entry.get("args", {}))))
-    return calls
+    return [
+        ToolCall(entry.get("id") or new_call_id(), entry["name"], unwrapped(entry.get("args", {})))
+        for entry in entries
+    ]
 
 
 def _response(entry: Record, result: ToolExecutionResult) -> Record:

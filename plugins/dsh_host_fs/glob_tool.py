@@ -23,7 +23,7 @@ from dsh_host_fs.workspace import Workspace
 class Paths(TypedDict):
     paths: list[str]
     total: int
-    truncated: bool
+    truncated: Annotated[bool, "Whether some paths are left out."]
     unreadable: list[str]
 
 

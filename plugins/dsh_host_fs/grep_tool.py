@@ -32,7 +32,7 @@ class Match(TypedDict):
 class Matches(TypedDict):
     matches: list[Match]
     total: int
-    truncated: bool
+    truncated: Annotated[bool, "Whether some matches are left out."]
     unreadable: list[str]
 
 

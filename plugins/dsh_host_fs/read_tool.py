@@ -42,8 +42,8 @@ class TextFile(File):
     offset: int
     lines: list[str]
     total_lines: int
-    next_offset: int | None
-    clipped_lines: list[int]
+    next_offset: Annotated[int | None, "If set, `lines` is not the end of the file: read on from here."]
+    clipped_lines: Annotated[list[int], "The numbers of the lines that are cut short in `lines`."]
 
 
 class ImageFile(File):

@@ -6,7 +6,7 @@ from typing import Annotated
 from dsh_host import JsonValue, Text, ToolDefinition, ToolError, ToolRunContext
 from dsh_host_fs.change_tool import change_tool, encoded
 from dsh_host_fs.editor import Editor
-from dsh_host_fs.engine.content import is_utf8
+from dsh_host_fs.engine.content import clip, decode, is_utf8
 from dsh_host_fs.hunks import Diff, diff_of_contents
 from dsh_host_fs.output import File, counted, quoted, shown, with_notes
 
@@ -37,6 +37,12 @@ def write_tool(editor: Editor) -> ToolDefinition:
                     "stands for; use edit, or convert the file first",
                     "NOT_UTF8",
                 )
+            if before and (number := _line_cut_short(before, content, editor.settings.max_line_length)):
+                raise ToolError(
+                    f"line {number} of {quoted(path)} is longer than read shows, and writing it back as "
+                    "shown would lose the rest; use edit",
+                    "LINE_CUT_SHORT",
+                )
             diff = diff_of_contents(before, after, editor.settings.max_output_bytes)
             return after, {"created": before is None, "dropped": _dropped(before or b"", after), **diff}
 
@@ -44,6 +50,17 @@ def write_tool(editor: Editor) -> ToolDefinition:
         return {**file, **outcome}
 
     return write
+
+
+def _line_cut_short(before: bytes, content: str, width: int) -> int | None:
+    """The first long line that `content` holds only as `read` shows it."""
+    if "…" in content:
+        kept = set(content.replace("\r\n", "\n").split("\n"))
+        lines = decode(before.removeprefix(BOM_UTF8)).replace("\r\n", "\n").split("\n")
+        for number, line in enumerate(lines, 1):
+            if line not in kept and clip(line, width) in kept:
+                return number
+    return None
 
 
 def _dropped(before: bytes, after: bytes) -> list[str]:

@@ -144,6 +144,11 @@ def test_tools_lists_the_schemas_or_a_providers_declarations(cli):
     )
 
 
+def test_tools_prints_the_system_prompt(cli, install):
+    install("acme", "@hookimpl\ndef host_setup(context): context.prompt('Be brief.')")
+    assert json.loads(cli("tools", "--system").stdout) == "Be brief."
+
+
 def test_reports_are_shown_by_tools_and_listed_by_plugins(cli, install):
     install("acme", "@hookimpl\ndef host_setup(context): context.report('server \\x1b[2J is down')")
     assert cli("tools").stderr == 'dsh-host: warning: plugin "acme": server \\x1b[2J is down\n'

@@ -29,6 +29,12 @@ async def test_only_an_approval_lets_the_call_run(answer, expected, text):
     assert result.text.endswith(text)
 
 
+async def test_an_answer_that_is_none_of_the_outcomes_is_logged(caplog):
+    async with bare_host(tools=[RISKY], plugins=[plugin(approval_request=listener("allow"))]) as host:
+        await host.agent("a").tools.call("t")
+    assert 'plugin "policy" must return an Answer or one of' in caplog.text
+
+
 async def test_an_ask_with_no_agent_is_denied():
     async with bare_host(tools=[RISKY], plugins=[plugin(approval_request=listener("allowed-once"))]) as host:
         assert "no agent to route it through" in (await host.tools.call("t")).text

@@ -134,3 +134,12 @@ async def test_a_redactor_that_fails_withholds_that_result_alone(call, fault, ca
         batch = await agent.tools.execute(calls(call, "t"), log=(1, 1))
     assert [code(each.result) for each in batch.results] == ["REDACTION_FAILED", "ok"]
     assert SECRET not in str(to_json([batch, agent.session.events])) + caplog.text
+
+
+async def test_a_preview_withholds_a_reason_that_cannot_be_redacted():
+    async with bare_host(tools=[make_tool()]) as host:
+        host.tools.guard(lambda execution: "the key is hunter2")
+        host.tools.redact(lambda text: None)
+        preview = await host.tools.preview("t")
+    assert preview.outcome == "refuse"
+    assert "hunter2" not in preview.error.message

@@ -77,6 +77,14 @@ async def test_deps_are_inherited_and_a_missing_one_fails_the_call():
             assert (await owner.tools.call("initial")).error.info.code == "MISSING_DEP"
 
 
+@pytest.mark.parametrize("deps", [{"user": 1}, [int], "user"])
+async def test_deps_that_could_never_be_found_are_refused(deps):
+    async with open_host(autoload=False) as host:
+        with pytest.raises(TypeError, match="a list of objects"):
+            host.agent("a", deps=deps)
+        assert host.agent("a").id == "a"
+
+
 async def test_deps_are_never_shown():
     async with open_host(tools=[initial, relay], plugins=[watcher := Watcher()], autoload=False) as host:
         agent = host.agent("a", deps=[User("Ada-private")])

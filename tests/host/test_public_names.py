@@ -28,6 +28,12 @@ def test_importing_loads_only_attrs_and_pluggy():
     assert libraries == {"attr", "attrs", "dsh_host", "pluggy"}
 
 
+def test_no_public_name_needs_an_extra_until_it_is_used():
+    script = "import sys; from dsh_host import *; print(*{name.partition('.')[0] for name in sys.modules})"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {"mcp", "mcp_types", "starlette", "sqlalchemy"}.isdisjoint(loaded)
+
+
 def test_first_party_plugins_import_only_public_names():
     imported = set()
     for path in (Path(__file__).parents[2] / "plugins").rglob("*.py"):

@@ -82,6 +82,7 @@ async def test_a_plugin_with_no_table_gets_the_defaults(load):
         ("plugins.demo = false", "put enabled = false in [plugins.demo]"),
         ('plugins.demo.enabled = "no"', "plugins.demo.enabled must be true or false"),
         ("plugins.demo.enable = false", 'unknown key "plugins.demo.enable": did you mean "enabled"?'),
+        ('plugins.demo.loop = "trio"', "belongs at the top of the file"),
         ("plugins.demo.retires = 1", 'unknown key "plugins.demo.retires": did you mean "retries"?'),
         ('plugins.demo.retries = "1"', '"plugins.demo.retries" must be an integer'),
         ("plugins.demo.retries = true", "must be an integer"),

@@ -125,7 +125,10 @@ def test_faulty_calls_read_the_same_from_storage_and_spare_the_good_one(provider
         faulty = [tuple(map(chance.choice, (ids, names, arguments))) for _ in range(chance.randint(1, 4))]
         turn = wire.read(provider.calling(*faulty, ("good", "add", {})))
         again = wire.read(stored(turn))
-        assert (again.calls, again.messages, again.renamed) == (turn.calls, turn.messages, False)
+        assert (again.messages, again.renamed) == (turn.messages, False)
+        for first, second, entry in zip(turn.calls, again.calls, turn.entries, strict=True):
+            assert (first.name, first.arguments) == (second.name, second.arguments)
+            assert (first.id == second.id) is (first.id in entry.values())
         assert len({call.id for call in turn.calls if type(call.id) is str and call.id}) == len(faulty) + 1
         assert turn.calls[-1] in (ToolCall("good", "add", {}), ToolCall("good", "add", "{}"))
 
@@ -282,3 +285,4 @@ def test_gemini_ids_are_replayed_only_if_given():
     assert len({call.id for call in turn.calls}) == 2
     assert [part["function_call"] for part in stored(turn)[0]["parts"]] == [p["function_call"] for p in parts]
     assert not turn.renamed
+    assert GEMINI.read(turn.messages).calls[0].id != turn.calls[0].id

@@ -1,19 +1,20 @@
 """The server as an ASGI app."""
 
 from collections.abc import Callable, Collection
+from importlib.util import find_spec
 
-from mcp_types import INVALID_REQUEST
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
-from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
-from starlette.types import Receive, Scope, Send
+lazy from mcp_types import INVALID_REQUEST
+lazy from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+lazy from starlette.datastructures import Headers
+lazy from starlette.responses import JSONResponse
+lazy from starlette.types import Receive, Scope, Send
 
-from dsh_host import Host
-from dsh_host.adapters.mcp.access import Access, Authenticate, Deps, Refusal
-from dsh_host.adapters.mcp.client import SESSION_HEADER, Client
-from dsh_host.adapters.mcp.clients import Clients
-from dsh_host.adapters.mcp.service import DEPS_KEY, require_async_host
+from dsh_host import ConfigError, Host
 from dsh_host.contract.storage import SessionStore
+lazy from dsh_host.adapters.mcp.access import Access, Authenticate, Deps, Refusal
+lazy from dsh_host.adapters.mcp.client import SESSION_HEADER, Client
+lazy from dsh_host.adapters.mcp.clients import Clients
+lazy from dsh_host.adapters.mcp.service import DEPS_KEY, require_async_host
 
 
 def mcp_app(
@@ -31,6 +32,8 @@ def mcp_app(
     `authenticate(headers)`, plain or async, gives each request its list of deps, or None to refuse it.
     Requests are of one identity if their deps are equal or, with `identify`, if `identify(deps)` is.
     """
+    if find_spec("mcp") is None:
+        raise ConfigError('mcp_app needs the mcp extra: pip install "dsh-host[mcp]"')
     require_async_host(host)
     if max_agents < 1 or not idle_seconds > 0:
         raise ValueError("max_agents and idle_seconds must be positive")

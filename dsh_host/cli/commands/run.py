@@ -44,6 +44,7 @@ def run(invocation: Invocation, file: str | None, log: str | None) -> int:
             if store is not None and repeats_unfinished(agent, turn):
                 raise InputError(
                     "these calls were begun already, and may have had effects: "
+                    "once nothing is running them, "
                     f"get their results with: {resume_command(invocation, store)}"
                 )
             async with agent.step(format) as step:

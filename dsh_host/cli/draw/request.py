@@ -40,5 +40,5 @@ def _left_out(view: ToolCallView, arguments: Mapping[str, JsonValue]) -> dict[st
         case _ if view.raw_input == arguments:
             return {}
         case _:
-            shown = []
+            shown = [view.raw_input]
     return {key: value for key, value in arguments.items() if not (isinstance(value, str) and value in shown)}

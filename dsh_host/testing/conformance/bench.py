@@ -13,7 +13,6 @@ from dsh_host.contract.executors import ResolvedToolSet
 from dsh_host.contract.hookspecs import NextExecute
 from dsh_host.contract.results import ToolCall, ToolExecutionResult
 from dsh_host.dispatch.hooks import SPECS
-from dsh_host.dispatch.redaction import RedactionError
 from dsh_host.dispatch.stragglers import STRAGGLER_SECONDS
 from dsh_host.host.agent import Agent
 from dsh_host.host.host import Host
@@ -164,8 +163,7 @@ class Bench:
         for tool in [*self.tools.values(), *self.plan.tools]:
             tool_set = await self._admitting(owner, [tool.name])
             for arguments in valid_arguments(tool, self.plan.seed):
-                with suppress(RedactionError):  # the spy on the redactor has the fault
-                    await owner.tools.preview(tool.name, arguments, tool_set=tool_set)
+                await owner.tools.preview(tool.name, arguments, tool_set=tool_set)
 
     async def _admitting(self, owner: Host | Agent, names: Sequence[str]) -> ResolvedToolSet | None:
         """Only a conditional tool needs a step's tool set, which might hide the probes."""

@@ -137,6 +137,14 @@ async def test_characters_that_read_could_not_show_are_not_lost_unseen(fs, write
     assert "not UTF-8" in (await fs.ok("write", path="menu", content="café")).text
 
 
+async def test_a_line_that_read_shortened_is_not_written_back(fs, root):
+    (root / "bundle").write_bytes(original := b"one\r\n" + b"x" * 50_000 + b"\r\n")
+    lines = (await fs.ok("read", path="bundle")).value["lines"]
+    assert (await fs.error("write", path="bundle", content="\n".join(lines)))[0] == "LINE_CUT_SHORT"
+    assert (root / "bundle").read_bytes() == original
+    await fs.ok("write", path="bundle", content="one…")
+
+
 async def test_a_tilde_is_the_home_folder(fs, root, monkeypatch):
     monkeypatch.setenv("HOME", str(root.parent))
     assert (await fs.error("write", path="~/notes", content=""))[0] == "OUTSIDE_ROOT"
