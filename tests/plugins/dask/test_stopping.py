@@ -144,13 +144,14 @@ async def test_retry_does_not_repeat_a_call_whose_worker_died_after_the_deadline
     assert len(notes(log)) == 1
 
 
-async def test_a_lost_result_is_not_computed_again(connect, log):
+async def test_a_lost_result_is_not_computed_again(connect, doomed, log):
     @tool
     def vanish() -> None:
         note(log, "ran")
         get_worker().handlers["get_data"] = lambda **request: os._exit(1)
 
-    async with connect(vanish) as host:
+    # A worker keeps each handler that it has once used, so this needs a new one.
+    async with connect(vanish, address=doomed[0]) as host:
         assert code(await host.tools.call("vanish")) == "TOOL_OUTCOME_UNKNOWN"
     assert notes(log) == ["ran"]
 
