@@ -15,7 +15,7 @@ interleaved across peers, and results and hook counts are checked before timing.
      "results": {"single": {"mcp": {"status": "ok", "cpu_us": 20.0}}}}
 
 A cell's status is "ok", or else it has a "reason" and no figures: "unavailable"
-(not installed, or fails to import), "skipped" (the route has no hooks) or "error".
+(not installed, or fails to import), "skipped" (it does not apply) or "error".
 Only an error makes the exit status 1. Compare `cpu_us`, per call, except in `cold`
 (`cpu_ms`, `rss_mb`). `registry1000` adds `register_ms`, `list_first_ms`, `list_ms`
 and `first_call_ms`; `payload` adds `validates_arguments` and `validates_output`.
@@ -105,6 +105,8 @@ def run_cell(name: str, workload: str) -> Row:
         return no_figures("unavailable", "not installed")
     if workload == "policy" and not PEERS[name].has_hooks:
         return no_figures("skipped", "no hooks on this route")
+    if (workload, name) == ("payload", "dsh-host-plugins"):
+        return no_figures("skipped", "spill shortens a result of this size")
     command = [sys.executable, __file__, "--child", "--peer", name, "--workload", workload]
     start = time.perf_counter()
     child = subprocess.run(command, capture_output=True, text=True, check=False)
