@@ -119,8 +119,7 @@ class Block[T](Job[None]):
         """`error` is what ended the caller's block. If that is Ctrl-C, or on one now, call `interrupt`."""
         self._portal.require_other_thread()
         if isinstance(error, KeyboardInterrupt):
-            interrupt()
-            self._portal.drain(self)
+            self._portal.drain(self, interrupt)
         else:
             self._portal.wait(self, self.leave_soon, self.done, interrupt)
         failure, self.error = self.error, None

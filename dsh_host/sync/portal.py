@@ -115,18 +115,18 @@ class Portal:
             begin()
             until.wait()
         except BaseException:  # Ctrl-C, or what another signal's handler raised
-            interrupt()
-            self.drain(job)
+            self.drain(job, interrupt)
             raise
 
-    def drain(self, job: Job[Any]) -> None:
-        """Wait for a job that has been cancelled."""
-        if job in self.jobs and not self._has_given_up():
-            try:
+    def drain(self, job: Job[Any], interrupt: Callable[[], object]) -> None:
+        """Interrupt a job and wait for it. A second Ctrl-C can come as soon as it is interrupted."""
+        try:
+            interrupt()
+            if job in self.jobs and not self._has_given_up():
                 job.done.wait()
-            except BaseException as second:
-                self._given_up_on = second
-                raise
+        except BaseException as second:
+            self._given_up_on = second
+            raise
 
     def _has_given_up(self) -> bool:
         return self._given_up_on is not None and self._given_up_on is sys.exception()
