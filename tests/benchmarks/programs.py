@@ -107,7 +107,7 @@ def compare_times(rounds):
             medians = [statistics.median(each) for each in zip(*times[1:], strict=True)]
             row = "".join(f"{f'{ms:.2f} ({ms / medians[0]:.2f})':>17}" for ms in medians)
             if aim := AIMS.get(name):
-                row += f"   aim {aim}: {'met' if max(medians[2:]) <= aim * medians[0] else 'missed'}"
+                row += f"   a ratio of {aim} is {'met' if max(medians[2:]) <= aim * medians[0] else 'missed'}"
             print(f"{name:16}{row}")
 
 
