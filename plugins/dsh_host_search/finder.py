@@ -1,9 +1,11 @@
 """The search tool, and the rule that admits what it has found."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from operator import attrgetter
 from textwrap import shorten
 from typing import cast
 
@@ -73,7 +75,7 @@ class SearchSettings:
 @attrs.define
 class _Found:
     names: dict[str, None] = attrs.Factory(dict)  # oldest first
-    events_read: int = 0
+    next_seq: int = 0
     model_selection: object = None
 
     def add(self, names: Iterable[str], room: int) -> None:
@@ -127,9 +129,10 @@ class Finder:
         """An agent's finds are read from its session, so they hold when that is opened again."""
         found = self._state.of(agent)
         events = () if agent is None else agent.session.of_type(_EVENT)
-        while found.events_read < len(events):
-            found.add(events[found.events_read].data["names"], self._settings.max_admitted)
-            found.events_read += 1
+        # By `seq`, not by place: `keep_events` drops the oldest.
+        for event in events[bisect_left(events, found.next_seq, key=attrgetter("seq")) :]:
+            found.add(event.data["names"], self._settings.max_admitted)
+            found.next_seq = event.seq + 1
         return found
 
     async def _search(self, args: JsonValue, context: ToolRunContext) -> JsonValue:

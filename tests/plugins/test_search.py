@@ -153,3 +153,11 @@ async def test_without_its_extra_start_up_says_what_to_install(monkeypatch):
     with pytest.raises(ConfigError, match=r"dsh-host\[search\]"):
         async with searching():
             pass
+
+
+async def test_finds_are_admitted_after_older_events_have_been_let_go():
+    async with searching() as host:
+        agent = host.agent("a", keep_events=1)
+        for query in ("rain", "invoice", "parcels", "http status"):
+            (name,) = await found(agent, query)
+            assert name in await offered(agent)
