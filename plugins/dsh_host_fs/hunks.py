@@ -42,9 +42,10 @@ def spliced(data: bytes, splices: Iterable[Splice], start: int = 0, end: int | N
 def diff_of_splices(before: bytes, splices: Iterable[Splice], max_bytes: int) -> Diff:
     """The first hunks, with at most `max_bytes` on each side."""
     hunks: list[Hunk] = []
+    line, counted = 1, 0
     for start, end, group in _groups(before, splices, max_bytes):
         old, new = before[start:end], spliced(before, group, start, end)
-        line = before.count(10, 0, start) + 1
+        line, counted = line + before.count(10, counted, start), start
         hunks.append(Hunk(line=line, old_text=decode(old[:max_bytes]), new_text=decode(new[:max_bytes])))
         max_bytes -= max(len(old), len(new))
         if max_bytes < 0:

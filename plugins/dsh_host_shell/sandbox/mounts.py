@@ -33,8 +33,7 @@ def mount_options(layout: Layout, protection: Protection, hidden: Collection[Pat
         )
     options: list[str | Path] = []
     for path in sorted(mounts):
-        pins = sorted(each for each in pinned if each.is_relative_to(path))
-        options += _mount(path, mounts[path], pins, temp)
+        options += _mount(path, mounts[path], pinned, temp)
     for link, target in layout.links.items():
         options += ("--symlink", target, link)
     # Last, since bubblewrap makes its mount points in these. Under root, /proc/sys would be writable.
@@ -43,7 +42,7 @@ def mount_options(layout: Layout, protection: Protection, hidden: Collection[Pat
     return [str(each) for each in options]
 
 
-def _mount(path: Path, access: Access, pins: Iterable[Path], temp: int) -> Iterator[str | Path]:
+def _mount(path: Path, access: Access, pinned: Iterable[Path], temp: int) -> Iterator[str | Path]:
     match access:
         case Access.KERNEL:
             yield from (f"--{path.name}", path)
@@ -58,6 +57,7 @@ def _mount(path: Path, access: Access, pins: Iterable[Path], temp: int) -> Itera
         case Access.WRITE:
             # A mount point cannot be renamed or removed, even once another mount covers it. Covering the
             # pins keeps the tree one mount, so that files can still be renamed from folder to folder.
+            pins = sorted(each for each in pinned if each.is_relative_to(path))
             for each in (path, *pins, path) if pins else (path,):
                 yield from ("--bind", each, each)
 
