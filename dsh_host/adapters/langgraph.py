@@ -14,7 +14,7 @@ from dsh_host.adapters.steps import AnyAgent, FrameworkStep, ShownTool, Watcher
 from dsh_host.contract.results import ToolCall, ToolExecutionResult
 from dsh_host.values.content import ContentBlock, UserMessage
 from dsh_host.values.frozen import thaw
-from dsh_host.wire.blocks import IMAGE_TYPES, PDF, Media, as_pieces, as_text, has_media
+from dsh_host.wire.blocks import IMAGE_TYPES, PDF, Media, text_or_parts
 
 __all__ = ["HostToolNode"]
 
@@ -182,9 +182,7 @@ def _context(message: UserMessage) -> HumanMessage:
 
 
 def _content(content: Sequence[ContentBlock]) -> str | list[str | dict[Any, Any]]:
-    if has_media(content, _MEDIA):
-        return [_block(piece) for piece in as_pieces(content, _MEDIA)]
-    return as_text(content)
+    return text_or_parts(content, _MEDIA, _block)
 
 
 def _block(piece: str | Media) -> dict[str, Any]:

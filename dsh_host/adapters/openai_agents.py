@@ -21,7 +21,7 @@ from agents.tool_context import ToolContext
 from dsh_host.adapters.gathering import Gathering
 from dsh_host.adapters.steps import AnyAgent, FrameworkStep, ShownTool, Watcher
 from dsh_host.contract.results import ToolCall, ToolExecutionResult
-from dsh_host.wire.blocks import IMAGE_TYPES, PDF, Media, as_pieces, as_text, has_media
+from dsh_host.wire.blocks import IMAGE_TYPES, PDF, Media, text_or_parts
 
 __all__ = ["HostAgent"]
 
@@ -78,9 +78,7 @@ def _tool(shown: ShownTool, gathering: Gathering) -> FunctionTool:
 def _output(result: ToolExecutionResult) -> str | list[_Part]:
     """A tool cannot add a message here, so its contexts follow its content."""
     content = [*result.content, *(block for each in result.additional_contexts for block in each.content)]
-    if has_media(content, _MEDIA):
-        return [_part(piece) for piece in as_pieces(content, _MEDIA)]
-    return as_text(content)
+    return text_or_parts(content, _MEDIA, _part)
 
 
 def _part(piece: str | Media) -> _Part:

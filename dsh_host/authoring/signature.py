@@ -40,7 +40,6 @@ class Signature:
     fallbacks: Mapping[str, Callable[[], Any]]
     """The defaults that Python will not apply itself."""
     positional: tuple[str, ...]
-    returns: Node
     output: Shape
 
 
@@ -79,7 +78,6 @@ def read_signature(function: Any) -> Signature:
         reader.supplied,
         reader.fallbacks,
         tuple(reader.positional),
-        returns,
         Shape.of(returns, outputs),
     )
 

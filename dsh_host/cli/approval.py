@@ -1,7 +1,7 @@
 """Asking the person at the terminal whether a call may run."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 import anyio
@@ -86,11 +86,9 @@ async def _ask(terminal: Terminal, card: RenderableType) -> Answer:
 
 
 def _card(request: ApprovalRequest) -> RenderableType:
-    execution, reason = request.execution, request.display_reason
-    if isinstance(reason, Mapping):
-        reason = reason.get("en") or next(iter(reason.values()), None)
+    execution = request.execution
     assert isinstance(request.agent, Agent)
-    arguments, reason = request.agent._redact([execution.arguments, reason or request.reason])
+    arguments, reason = request.agent._shown_to_approver(request)
     return draw_request(request.tool_name, execution.card, arguments, reason, execution.verdicts)
 
 

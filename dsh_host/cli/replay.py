@@ -17,7 +17,7 @@ from dsh_host import (
     Verdict,
 )
 from dsh_host.cli.draw.cards import FinishedCall
-from dsh_host.session.history import Position, pending_approval
+from dsh_host.session.history import Position, pending_approval, position_of
 from dsh_host.values.content import checked_content
 from dsh_host.values.deserialize import from_json
 from dsh_host.values.errors import describe_exception
@@ -67,11 +67,11 @@ class _Reader:
         match event.type:
             case "step/reply":
                 for each in data["calls"]:
-                    call = self._add(each["id"], each["name"], _position(event))
-                    self._planned[_position(event), call.id] = call
+                    call = self._add(each["id"], each["name"], position_of(event))
+                    self._planned[position_of(event), call.id] = call
             case "tool/call":
-                planned = self._planned.pop((_position(event), data["callId"]), None)
-                call = planned or self._add(data["callId"], data["name"], _position(event))
+                planned = self._planned.pop((position_of(event), data["callId"]), None)
+                call = planned or self._add(data["callId"], data["name"], position_of(event))
                 self._start(call, event, data.get("repairedArguments") or _parsed(data["arguments"]))
             case "tool/dispatch":
                 self._by_seq[data["callSeq"]].dispatched = _time(event)
@@ -92,7 +92,7 @@ class _Reader:
                 self._by_id[data["callId"]].request = pending_approval(event)
             case "step/resumed":
                 for call in reversed(self.calls):
-                    if call.request and call.position == _position(event):
+                    if call.request and call.position == position_of(event):
                         call.request = None
                         break
 
@@ -119,10 +119,6 @@ def _finish(call: ReplayedCall, event: SessionEvent, outcome: JsonValue) -> None
     card = from_json(ToolResultView, event.data.get("card"))
     call.finished = FinishedCall(call.name, call.card, card, content, outcome["isError"] is True, verdicts)
     call.ended = _time(event)
-
-
-def _position(event: SessionEvent) -> Position:
-    return event.data["turn"], event.data["step"]
 
 
 def _time(event: SessionEvent) -> datetime:

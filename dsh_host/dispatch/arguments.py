@@ -26,8 +26,7 @@ def read_arguments(sent: object, settings: HostSettings) -> tuple[JsonValue, str
     """The arguments as a frozen value, and as text."""
     try:
         if isinstance(sent, str):
-            if len(text := sent) * 4 > settings.max_argument_bytes:
-                _check_length(sent, settings.max_argument_bytes)
+            _check_length(text := sent, settings.max_argument_bytes)
             value = parse_json(sent, settings.max_json_depth) if sent and not sent.isspace() else None
         else:
             value = freeze(sent, settings.max_json_depth)

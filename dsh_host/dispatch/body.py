@@ -11,7 +11,7 @@ from dsh_host.dispatch.authorize import meet_new_guards
 from dsh_host.dispatch.call import Call
 from dsh_host.dispatch.faults import explain, failure_from
 from dsh_host.dispatch.lookup import unknown_tool
-from dsh_host.dispatch.outcomes import ABORTED, aborted, failure
+from dsh_host.dispatch.outcomes import ABORTED, NOT_DISPATCHED, aborted, failure
 from dsh_host.dispatch.output import success
 from dsh_host.dispatch.stragglers import watch_for_straggler
 from dsh_host.loop.base import Loop
@@ -91,7 +91,7 @@ async def _attempt(call: Call, body: Body, signal: Signal) -> ToolExecutionResul
 def failure_after(call: Call, signal: Signal, error: BaseException) -> ToolExecutionResult:
     """Raising the signal's own reason is a way of saying that the call was aborted."""
     if error is signal.reason and not isinstance(error, ToolError):
-        return failure(explain(call, error), ABORTED if call.invoked else aborted(invoked=False).error.info)
+        return failure(explain(call, error), ABORTED if call.invoked else NOT_DISPATCHED)
     return failure_from(call, error)
 
 

@@ -40,7 +40,7 @@ def success(
     try:
         if output.render is render_value:  # its blocks need no checking
             text = value if type(value) is str else dump_json(value)
-            content = ReadOnlyList((_text(text if text.isascii() else well_formed(text)),))
+            content = ReadOnlyList((_text(well_formed(text)),))
         else:
             content = checked_content(output.render(call.arguments, value))
     except Exception as error:

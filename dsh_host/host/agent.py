@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from dsh_host.contract.decisions import Answer, ApprovalOutcome
-from dsh_host.contract.executions import ToolActivationContext, missing_dep
+from dsh_host.contract.executions import ApprovalRequest, ToolActivationContext, missing_dep
 from dsh_host.contract.storage import LoggedTurn, PendingApproval, SessionStore
 from dsh_host.dispatch.dispatcher import Dispatcher
 from dsh_host.dispatch.redaction import Redaction
@@ -135,6 +135,14 @@ class Agent(ScopeOwner):
         self._require_held()  # a closed agent has lost its redactors
         redactors = self._scope.policy.redactors
         return Redaction(redactors).json(data) if redactors else data
+
+    def _shown_to_approver(self, request: ApprovalRequest) -> tuple[JsonValue, str | None]:
+        """The arguments and the reason, redacted."""
+        reason = request.display_reason
+        if reason is not None and not isinstance(reason, str):
+            reason = reason.get("en") or next(iter(reason.values()), None)
+        arguments, reason = self._redact([request.execution.arguments, reason or request.reason])
+        return arguments, reason
 
     def _release(self) -> None:
         super()._release()

@@ -15,7 +15,14 @@ from dsh_host.dispatch.step_state import StepState
 from dsh_host.dispatch.steps import run_step
 from dsh_host.host.replies import current_pins, messages_of, turn_of
 from dsh_host.registry import admission
-from dsh_host.session.history import LoggedStep, logged_result, pending_approval, read_steps, without_orphans
+from dsh_host.session.history import (
+    LoggedStep,
+    logged_result,
+    pending_approval,
+    position_of,
+    read_steps,
+    without_orphans,
+)
 from dsh_host.session.log import Session
 from dsh_host.values.content import checked_content, checked_messages
 from dsh_host.values.deserialize import from_json
@@ -223,20 +230,17 @@ async def _continue(
 def _resumed(agent: Agent, step: LoggedStep, answers: Mapping[str, Answer]) -> JsonValue:
     """The step may be deferred again before it reaches a refused call, so such refusals are logged."""
     data: dict[str, Any] = {"turn": step.position[0], "step": step.position[1]}
-    refused = {
-        each["id"]: {key: text for key, text in members.items() if text is not None}
-        for each in step.waiting()[1:]
-        if (answer := answers.get(each["id"])) and answer.outcome != "allowed-once"
-        for members in [
-            {"outcome": answer.outcome, "by": answer.by, "message": agent._redact(answer.message)}
-        ]
-    }
+    refused = {}
+    for each in step.waiting()[1:]:
+        if (answer := answers.get(each["id"])) and answer.outcome != "allowed-once":
+            members = {"outcome": answer.outcome, "by": answer.by, "message": agent._redact(answer.message)}
+            refused[each["id"]] = {key: text for key, text in members.items() if text is not None}
     return freeze(data | {"refused": refused} if refused else data)
 
 
 def _earlier_refusals(session: Session, step: LoggedStep) -> dict[str, Answer]:
     for event in reversed(session.of_type("step/resumed")):
-        if (event.data["turn"], event.data["step"]) == step.position:
+        if position_of(event) == step.position:
             return {id: from_json(Answer, each) for id, each in event.data.get("refused", {}).items()}
     return {}
 

@@ -55,9 +55,11 @@ def log_reply(
 def current_pins(agent: Agent) -> dict[str, dict[str, str]]:
     """A pinned value may come from the environment, so it is compared by digest and shown scrubbed."""
     return {
-        name: {"sha256": hashlib.sha256(value.encode("utf-8", "surrogatepass")).hexdigest(), "shown": shown}
+        name: {
+            "sha256": hashlib.sha256(value.encode("utf-8", "surrogatepass")).hexdigest(),
+            "shown": agent._redact(agent._runtime.scrub(value)),
+        }
         for name, value in (rule.function() for rule in agent._scope.policy.pins)
-        for shown in [agent._redact(agent._runtime.scrub(value))]
     }
 
 

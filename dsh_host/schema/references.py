@@ -8,7 +8,7 @@ lazy from urllib.parse import unquote, urljoin
 from dsh_host.values.frozen import JsonValue
 
 _DATA = frozenset({"const", "default", "enum", "examples"})
-_MAPS = frozenset(
+HOLDS_NAMED = frozenset(
     {"$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"}
 )
 
@@ -63,7 +63,7 @@ class References:
                 for keyword, value in schema.items():
                     if keyword in {"$anchor", "$dynamicAnchor"} and isinstance(value, str):
                         named.setdefault((base, value), place)
-                    elif keyword in _MAPS and isinstance(value, dict):
+                    elif keyword in HOLDS_NAMED and isinstance(value, dict):
                         places += (self.enter(value[key], f"{path}.{keyword}.{key}", base) for key in value)
                     elif keyword not in _DATA:
                         places.append(self.enter(value, f"{path}.{keyword}", base))

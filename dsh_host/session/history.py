@@ -63,7 +63,7 @@ class LoggedStep:
 
     def note(self, event: SessionEvent) -> None:
         """Take in an event, if it is one of this step's."""
-        if event.type not in _STEP_EVENTS or (event.data["turn"], event.data["step"]) != self.position:
+        if event.type not in _STEP_EVENTS or position_of(event) != self.position:
             return
         match event.type:
             case "tool/call":
@@ -90,11 +90,15 @@ _STEP_EVENTS = {
 }
 
 
+def position_of(event: SessionEvent) -> Position:
+    return event.data["turn"], event.data["step"]
+
+
 def read_steps(events: Iterable[SessionEvent]) -> list[LoggedStep]:
     steps: dict[Position, LoggedStep] = {}
     for event in events:
         if event.type in _STEP_EVENTS:
-            position = event.data["turn"], event.data["step"]
+            position = position_of(event)
             if position not in steps:
                 steps[position] = LoggedStep(position)
             steps[position].note(event)

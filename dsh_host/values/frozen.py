@@ -1,6 +1,6 @@
 """Read-only JSON, as `dict` and `list` subclasses that every library accepts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from math import isfinite
 from typing import Any, Never
@@ -50,6 +50,11 @@ NO_ITEMS: ReadOnlyList[Any] = ReadOnlyList()
 EMPTY_OBJECT = FrozenDict()
 
 
+def path_text(path: Iterable[str | int]) -> str:
+    """Such as `.rows[0].day`."""
+    return "".join(f"[{step}]" if type(step) is int else f".{step}" for step in path)
+
+
 class NotJsonError(ValueError):
     """Some part of a value has no exact JSON form."""
 
@@ -62,7 +67,7 @@ class NotJsonError(ValueError):
 
     def describe(self, root: str) -> str:
         """The fault with its place, such as `"value.rows[0]" is a set`."""
-        steps = "".join(f"[{step}]" if type(step) is int else f".{step}" for step in self.path[:16])
+        steps = path_text(self.path[:16])
         return f'"{root}{steps}{"..." if len(self.path) > 16 else ""}" {self.problem}'
 
     def __str__(self) -> str:

@@ -1,6 +1,6 @@
 """Content blocks as text and media, for formats that each take only some media types."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import attrs
 
@@ -40,6 +40,15 @@ def as_pieces(content: Sequence[ContentBlock], accepted: Container[str]) -> list
     """The blocks in order: media of the accepted types, and text for the rest. No text is blank."""
     pieces = [_media(block, accepted) or _block_text(block) for block in content]
     return [piece for piece in pieces if isinstance(piece, Media) or piece.strip()]
+
+
+def text_or_parts[P](
+    content: Sequence[ContentBlock], accepted: Container[str], part: Callable[[str | Media], P]
+) -> str | list[P]:
+    """Plain text, unless there is media of an accepted type: then `part` of each piece."""
+    if has_media(content, accepted):
+        return [part(piece) for piece in as_pieces(content, accepted)]
+    return as_text(content)
 
 
 def has_media(content: Sequence[ContentBlock], accepted: Container[str]) -> bool:

@@ -1,13 +1,13 @@
 """OpenAI Responses."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 from dsh_host.contract.results import ToolCall, ToolExecutionResult
-from dsh_host.values.content import ContentBlock, UserMessage
+from dsh_host.values.content import UserMessage
 from dsh_host.values.errors import ReplyError
 from dsh_host.values.frozen import JsonObject
 from dsh_host.wire.base import Declaration, ModelTurn, WireFormat, listed
-from dsh_host.wire.blocks import IMAGE_TYPES, PDF, Media, as_pieces, as_text, has_media
+from dsh_host.wire.blocks import IMAGE_TYPES, PDF, Media, text_or_parts
 from dsh_host.wire.calls import arguments_as_text, give_unique_ids, replayable_name
 from dsh_host.wire.plain import Record, objects_in, plain, plain_without
 from dsh_host.wire.shapes import describe
@@ -48,7 +48,7 @@ class OpenAIResponses(WireFormat):
         self, turn: ModelTurn, results: Sequence[ToolExecutionResult], contexts: Sequence[UserMessage]
     ) -> list[Record]:
         items = [_output(entry, result) for entry, result in zip(turn.entries, results, strict=True)]
-        contents = [_content(context.content, _USER_MEDIA) for context in contexts]
+        contents = [text_or_parts(context.content, _USER_MEDIA, _part) for context in contexts]
         return items + [{"role": "user", "content": content} for content in contents if content]
 
 
@@ -79,17 +79,11 @@ def _drop_repeated_item_ids(entries: Sequence[Record]) -> None:
 
 
 def _output(entry: Record, result: ToolExecutionResult) -> Record:
-    output = _content(result.content, _RESULT_MEDIA)
+    output = text_or_parts(result.content, _RESULT_MEDIA, _part)
     item = {"type": f"{entry['type']}_output", "call_id": entry["call_id"], "output": output}
     if caller := entry.get("caller"):
         item["caller"] = plain(caller)  # routes the result to the server-side program that made the call
     return item
-
-
-def _content(content: Sequence[ContentBlock], accepted: Container[str]) -> str | list[Record]:
-    if has_media(content, accepted):
-        return [_part(piece) for piece in as_pieces(content, accepted)]
-    return as_text(content)
 
 
 def _part(piece: str | Media) -> Record:

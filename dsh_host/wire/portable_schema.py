@@ -2,11 +2,12 @@
 
 import re
 
+from dsh_host.schema.references import HOLDS_NAMED
 from dsh_host.values.frozen import JsonObject, JsonValue, thaw
 from dsh_host.values.text import well_formed
 from dsh_host.wire.plain import Record
 from dsh_host.wire.root_schema import with_object_root
-from dsh_host.wire.subschemas import DEFS_PREFIX, HOLDS_LIST, HOLDS_NAMED, HOLDS_ONE, resolve, types_of
+from dsh_host.wire.subschemas import DEFS_PREFIX, HOLDS_LIST, HOLDS_ONE, resolve, types_of
 
 # References are rewritten, so nothing needs these, and the dialect is always 2020-12.
 _LEFT_OUT = frozenset({"$schema", "$id", "$anchor", "$defs", "definitions"})

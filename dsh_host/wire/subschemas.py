@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 lazy from urllib.parse import unquote
 
+from dsh_host.schema.references import HOLDS_NAMED
 from dsh_host.values.frozen import JsonObject, JsonValue
 from dsh_host.values.text import dump_json
 from dsh_host.wire.plain import Record
@@ -12,9 +13,6 @@ HOLDS_ONE = frozenset(
     | {"additionalItems", "contentSchema", "unevaluatedItems", "unevaluatedProperties"}
 )
 HOLDS_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
-HOLDS_NAMED = frozenset(
-    {"$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"}
-)
 DEFS_PREFIX = "#/$defs/"
 
 

@@ -1,10 +1,11 @@
 """Refusing a change that can never be made before anybody is asked to approve it."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 
 from dsh_host import (
     Ask,
     Deny,
+    Next,
     PreToolDecision,
     ToolDefinition,
     ToolError,
@@ -26,7 +27,7 @@ class Screening:
 
     @hookimpl
     async def tools_pre_execute(
-        self, execution: ToolExecution, call_next: Callable[[], Awaitable[PreToolDecision]]
+        self, execution: ToolExecution, call_next: Next[PreToolDecision]
     ) -> PreToolDecision:
         decision = await call_next()
         if isinstance(decision, Ask) and (tool := execution.definition) and tool.execute in self._bodies:

@@ -44,11 +44,12 @@ class RemoteTool:
         parameters, output = raw.get("inputSchema"), raw.get("outputSchema")
         if not isinstance(parameters, dict) or parameters.get("type", "object") != "object":
             raise ValueError("its inputSchema must be the schema of an object")
-        over_http = plan.settings.type != "stdio"
-        invalid = find_invalid_x_mcp_header(parameters) if over_http else None
-        if invalid and modern:
-            raise ValueError(invalid)
-        self._header_map = (x_mcp_header_map(parameters) if not invalid else {}) if over_http else None
+        self._header_map = None
+        if plan.settings.type != "stdio":
+            invalid = find_invalid_x_mcp_header(parameters)
+            if invalid and modern:
+                raise ValueError(invalid)
+            self._header_map = {} if invalid else x_mcp_header_map(parameters)
         self._typed = output is not None
         self._shown: dict[ToolExecution, tuple[object, Sequence[ContentBlock]]] = {}
         """For a running call whose value or message says less than its blocks do: the one, and the other."""

@@ -62,9 +62,9 @@ class Restrictions:
     def _question(self, execution: ToolExecution) -> Ask | None:
         if rule := self._catching(execution, self.ask):
             return Ask("a permission rule asks about this call", rule=rule.text)
-        for rule in _subject_rules(execution, _for(execution, [*self.deny, *self.ask])):
-            if any(isinstance(each, CommandSubject) and each.opaque for each in execution.subjects):
-                return Ask("the command may do more than the permission rules can see", rule=rule.text)
+        rules = _subject_rules(execution, _for(execution, [*self.deny, *self.ask]))
+        if rules and any(isinstance(each, CommandSubject) and each.opaque for each in execution.subjects):
+            return Ask("the command may do more than the permission rules can see", rule=rules[0].text)
         return None
 
     def _catching(self, execution: ToolExecution, rules: Sequence[Rule]) -> Rule | None:

@@ -33,11 +33,8 @@ def answer_in(response: object) -> Answer:
 
 def question(request: ApprovalRequest) -> str:
     """Each fact is one literal on one indented line, which neither a terminal nor Markdown will obey."""
-    reason = request.display_reason
-    if reason is not None and not isinstance(reason, str):
-        reason = reason.get("en") or next(iter(reason.values()), None)
     agent: Any = request.agent
-    arguments, reason = agent._redact([request.execution.arguments, reason or request.reason])
+    arguments, reason = agent._shown_to_approver(request)
     lines = ["Allow this call?", "", f"    tool {request.tool_name!r}"]
     lines += [f"    {key!r} = {thaw(value)!r}" for key, value in arguments.items()]
     return "\n".join([*lines, "", "Reason:", "", f"    {reason!r}"] if reason else lines)

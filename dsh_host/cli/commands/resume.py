@@ -11,7 +11,7 @@ from dsh_host.cli.errors import OK, InputError, complain
 from dsh_host.cli.invocation import AGENT_ID, Invocation, command
 from dsh_host.cli.sessions import report_pending, session_file
 from dsh_host.host.replies import messages_of
-from dsh_host.session.history import LoggedStep
+from dsh_host.session.history import LoggedStep, position_of
 lazy from dsh_host.cli.draw.replay import draw_replay
 lazy from dsh_host.cli.replay import replay
 
@@ -59,7 +59,7 @@ def _report(invocation: Invocation, agent: Agent, steps: Sequence[LoggedStep]) -
         history = agent.history()
         messages = history[-1].result_messages if history else []
         replies = agent.session.of_type("step/reply")[-1:]
-        positions = {(each.data["turn"], each.data["step"]) for each in replies}
+        positions = set(map(position_of, replies))
         complain("nothing was unfinished" + (": these are the last step's results" if messages else ""))
     invocation.show(
         messages,

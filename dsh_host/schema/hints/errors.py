@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Self
 
 from dsh_host.values.errors import describe_exception
+from dsh_host.values.frozen import path_text
 
 type Fault = tuple[tuple[str | int, ...], str]
 """A path into a value, and what is wrong there."""
@@ -39,8 +40,7 @@ class ShapeError(ValueError):
         """Each fault with its path, such as `"rows[0].day" is not a valid date: ...`."""
         lines = []
         for path, problem in self.faults:
-            steps = "".join(f"[{step}]" if type(step) is int else f".{step}" for step in path)
-            place = steps.removeprefix(".")
+            place = path_text(path).removeprefix(".")
             lines.append(f'"{place}" {problem}' if place else f"the value {problem}")
         return lines
 

@@ -62,16 +62,6 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def write(root):
-    def write(files):
-        for name, content in files.items():
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_text(content)
-
-    return write
-
-
-@pytest.fixture
 def git(root):
     def git(*arguments):
         identity = ("-c", "user.name=test", "-c", "user.email=test@example.com")
